@@ -1,0 +1,5 @@
+"""Sparse supervised directions, joint embeddings and dimension folding for single-cell data."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

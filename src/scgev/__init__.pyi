@@ -1,0 +1,7 @@
+from . import datasets as datasets
+from . import estimators as estimators
+from . import get as get
+from . import metrics as metrics
+from . import pl as pl
+from . import pp as pp
+from . import tl as tl

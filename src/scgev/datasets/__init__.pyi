@@ -1,0 +1,10 @@
+from ._cca_design import simulate_cca as simulate_cca
+from ._cohort import simulate_cohort as simulate_cohort
+from ._designs import simulate_lda as simulate_lda
+from ._designs import simulate_sir as simulate_sir
+from ._multiome import simulate_multiome as simulate_multiome
+from ._public import bmmc_multiome as bmmc_multiome
+from ._public import bmmc_multiome_small as bmmc_multiome_small
+from ._public import embryoid_body as embryoid_body
+from ._public import pbmc_multiome as pbmc_multiome
+from ._public import snare_cortex as snare_cortex

@@ -1,0 +1,4 @@
+from ._cca import GEVCCA as GEVCCA
+from ._folding import DimensionFolding as DimensionFolding
+from ._lda import GEVLDA as GEVLDA
+from ._sir import GEVSIR as GEVSIR

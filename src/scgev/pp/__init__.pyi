@@ -1,0 +1,3 @@
+from ._cell_cycle import cell_cycle as cell_cycle
+from ._lsi import lsi as lsi
+from ._pseudobulk import pseudobulk as pseudobulk
