@@ -1,0 +1,1 @@
+"""Sparse generalised eigenvectors: targets, solvers, penalty path and cross-validation."""

@@ -1,0 +1,171 @@
+"""Block coordinate descent with working sets and Anderson extrapolation.
+
+Weights, targets and residuals are held as components x features, so that an update runs along contiguous memory.
+"""
+
+import numpy as np
+from numba import njit
+
+_HISTORY = 5  # sweeps between two extrapolations
+
+_kernel = njit(cache=True, nogil=True, fastmath={"reassoc", "contract", "nsz"}, error_model="numpy")
+
+
+@_kernel
+def _violation(weights: np.ndarray, residual: np.ndarray, j: int, penalty: float, group: bool) -> float:
+    """Distance from feature j's negative gradient to the subdifferential of its penalty."""
+    length, total = 0.0, 0.0
+    for k in range(len(weights)):
+        length += weights[k, j] ** 2
+    length = np.sqrt(length)
+    for k in range(len(weights)):
+        w, r = weights[k, j], residual[k, j]
+        if w != 0:
+            r -= penalty * w / (length if group else abs(w))
+        elif not group:
+            r = max(abs(r) - penalty, 0.0)
+        total += r * r
+    return max(np.sqrt(total) - penalty, 0.0) if group and length == 0 else np.sqrt(total)
+
+
+@_kernel
+def _subtract(residual: np.ndarray, step: float, column: np.ndarray) -> None:
+    for i in range(len(column)):
+        residual[i] -= step * column[i]
+
+
+@_kernel
+def _sweep(gram: np.ndarray, weights: np.ndarray, residual: np.ndarray, penalties: np.ndarray, group: bool) -> None:
+    for j in range(len(gram)):
+        curvature, length = gram[j, j], 0.0
+        for k in range(len(weights)):
+            length += (residual[k, j] + curvature * weights[k, j]) ** 2
+        length = np.sqrt(length)
+        for k in range(len(weights)):
+            free = residual[k, j] + curvature * weights[k, j]
+            size = length if group else abs(free)
+            new = free * (1 - penalties[j] / size) / curvature if size > penalties[j] else 0.0
+            if new != weights[k, j]:
+                _subtract(residual[k], new - weights[k, j], gram[j])
+                weights[k, j] = new
+
+
+@_kernel
+def _objective(state: np.ndarray, target: np.ndarray, penalties: np.ndarray, group: bool) -> float:
+    value = 0.0
+    for j in range(len(penalties)):
+        size = 0.0
+        for k in range(len(target)):
+            w = state[0, k, j]
+            value -= w * (target[k, j] + state[1, k, j]) / 2
+            size += w * w if group else abs(w)
+        value += penalties[j] * (np.sqrt(size) if group else size)
+    return value
+
+
+@_kernel
+def _extrapolate(history: np.ndarray, mixed: np.ndarray) -> None:
+    """Mix the last iterates so that their steps cancel; the residual is affine in the weights and mixes alike."""
+    system, mix = np.zeros((_HISTORY, _HISTORY)), np.ones(_HISTORY)
+    for a in range(_HISTORY):
+        for b in range(a + 1):
+            total = 0.0
+            for i in range(history.shape[1] // 2):
+                total += (history[a + 1, i] - history[a, i]) * (history[b + 1, i] - history[b, i])
+            system[a, b] = system[b, a] = total
+        system[a, a] *= 1 + 1e-8
+    for a in range(_HISTORY):  # Gauss-Jordan by hand: np.linalg.solve would double the time to compile
+        for b in range(_HISTORY):
+            if b != a:
+                factor = system[b, a] / system[a, a]
+                _subtract(system[b], factor, system[a])
+                mix[b] -= factor * mix[a]
+    total = 0.0
+    for a in range(_HISTORY):
+        mix[a] /= system[a, a]
+        total += mix[a]
+    for a in range(_HISTORY):
+        _subtract(mixed, -mix[a] / total, history[a + 1])
+
+
+@_kernel
+def _settle(
+    gram: np.ndarray,
+    target: np.ndarray,
+    state: np.ndarray,
+    penalties: np.ndarray,
+    group: bool,
+    tolerance: float,
+    max_sweeps: int,
+) -> int:
+    """Sweep one working set until it is optimal; `state` stacks its weights and residual."""
+    flat, history = state.ravel(), np.zeros((_HISTORY + 1, state.size))
+    for sweep in range(max_sweeps):
+        _sweep(gram, state[0], state[1], penalties, group)
+        worst = 0.0
+        for j in range(len(gram)):
+            worst = max(worst, _violation(state[0], state[1], j, penalties[j], group))
+        if worst <= tolerance:
+            return sweep + 1
+        slot = sweep % (_HISTORY + 1)
+        for i in range(len(flat)):
+            history[slot, i] = flat[i]
+        if slot == _HISTORY and sweep + 1 < max_sweeps:
+            mixed = np.zeros(state.shape)
+            _extrapolate(history, mixed.ravel())
+            if _objective(mixed, target, penalties, group) < _objective(state, target, penalties, group):
+                for i, value in enumerate(mixed.ravel()):
+                    flat[i] = value
+    return max_sweeps
+
+
+@_kernel
+def descend(
+    gram: np.ndarray,
+    target: np.ndarray,
+    weights: np.ndarray,
+    penalties: np.ndarray,
+    ridge: float,
+    group: bool,
+    tolerance: float,
+    max_sweeps: int,
+) -> float:
+    """Improve `weights` in place and return the largest KKT violation that is left."""
+    n_comps, n_features = target.shape
+    residual, chosen = np.zeros(target.shape), np.zeros(n_features, np.int64)
+    while True:
+        for k in range(n_comps):
+            for j in range(n_features):
+                residual[k, j] = target[k, j] - ridge * weights[k, j]
+        for j in range(n_features):
+            for k in range(n_comps):
+                if weights[k, j] != 0:
+                    _subtract(residual[k], weights[k, j], gram[j])
+        size, worst = 0, 0.0
+        for j in range(n_features):
+            if gram[j, j] + ridge <= 0:
+                continue
+            violation = _violation(weights, residual, j, penalties[j], group)
+            worst = max(worst, violation)
+            wanted = violation > 0
+            for k in range(n_comps):
+                wanted |= weights[k, j] != 0
+            chosen[size] = j
+            size += wanted
+        if worst <= tolerance or max_sweeps <= 0:
+            return worst
+
+        block, state = np.empty((size, size)), np.zeros((2, n_comps, size))
+        block_target, block_penalties = np.zeros((n_comps, size)), np.zeros(size)
+        for a in range(size):
+            j = chosen[a]
+            for b in range(size):
+                block[a, b] = gram[j, chosen[b]]
+            block[a, a] += ridge
+            block_penalties[a] = penalties[j]
+            for k in range(n_comps):
+                state[0, k, a], state[1, k, a], block_target[k, a] = weights[k, j], residual[k, j], target[k, j]
+        max_sweeps -= _settle(block, block_target, state, block_penalties, group, tolerance / 2, max_sweeps)
+        for a in range(size):
+            for k in range(n_comps):
+                weights[k, chosen[a]] = state[0, k, a]

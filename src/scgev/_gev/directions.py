@@ -1,0 +1,22 @@
+"""From the solver's weights to ordered directions of unit variance."""
+
+import numpy as np
+
+
+def canonical_rotation(covariance: np.ndarray, cross: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Solve the generalised eigenproblem within the span of some weights W.
+
+    Takes W'ΣW and W'U. Returns the eigenvalues, falling, and the rotation R with R'W'ΣWR = I; directions without
+    variance are left out.
+    """
+    variances, axes = np.linalg.eigh(covariance)
+    kept = variances > 1e-9 * variances.max(initial=0)
+    whitening = axes[:, kept] / np.sqrt(variances[kept])
+    left, singular, _ = np.linalg.svd(whitening.T @ cross, full_matrices=False)
+    return singular**2, whitening @ left
+
+
+def leading_signs(weights: np.ndarray) -> np.ndarray:
+    """Return the sign for each column that makes its largest weight positive."""
+    largest = np.take_along_axis(weights, np.abs(weights).argmax(axis=0)[None], axis=0)[0]
+    return np.where(largest < 0, -1.0, 1.0)

@@ -1,0 +1,86 @@
+"""One penalised GEV problem: minimise ½ tr(W'ΣW) - tr(W'U) + ½ ridge |W|² + Σ_j penalty_j |W_j|."""
+
+import numpy as np
+import torch
+from sklearn.exceptions import ConvergenceWarning
+
+from scgev._messages import warn
+
+from .descent import descend
+from .fista import fista, largest_eigenvalue
+
+MAX_ITERATIONS = 10_000
+_CPU = torch.device("cpu")
+
+
+def solve(
+    gram: np.ndarray,
+    target: np.ndarray,
+    penalty: float | np.ndarray,
+    *,
+    ridge: float = 0.0,
+    group: bool = True,
+    start: np.ndarray | None = None,
+    tolerance: float = 1e-6,
+    device: torch.device = _CPU,
+) -> np.ndarray:
+    """Return the features x components minimiser, to a KKT violation of `tolerance`.
+
+    `penalty` is one number or one for each feature. It weighs a row's Euclidean length where `group` is true, and
+    the sum of its absolute values otherwise.
+    """
+    start = np.zeros(target.shape) if start is None else start
+    if not len(target):
+        return start
+    penalties = np.full(len(target), penalty, dtype=float)
+    if device.type == "cpu":
+        weights, violation = by_descent(gram, target, start, penalties, ridge, group, tolerance)
+    else:
+        weights, violation = by_fista(gram, target, start, penalties, ridge, group, tolerance, device)
+    check_convergence(violation, tolerance)
+    return weights
+
+
+def by_descent(
+    gram: np.ndarray,
+    target: np.ndarray,
+    start: np.ndarray,
+    penalties: np.ndarray,
+    ridge: float,
+    group: bool,
+    tolerance: float,
+) -> tuple[np.ndarray, float]:
+    """Solve by coordinate descent; return the weights and their KKT violation."""
+    weights, target = np.array(start.T, dtype=float, order="C"), np.array(target.T, dtype=float, order="C")
+    gram = np.ascontiguousarray(gram, dtype=float)
+    violation = descend(gram, target, weights, penalties, float(ridge), group, float(tolerance), MAX_ITERATIONS)
+    return weights.T, violation
+
+
+def by_fista(
+    gram: np.ndarray,
+    target: np.ndarray,
+    start: np.ndarray,
+    penalties: np.ndarray,
+    ridge: float,
+    group: bool,
+    tolerance: float,
+    device: torch.device,
+) -> tuple[np.ndarray, float]:
+    """Solve by FISTA on `device`; return the weights and their KKT violation."""
+    sigma, u, w, rows = (torch.tensor(a, dtype=torch.float64, device=device) for a in (gram, target, start, penalties))
+    sigma.diagonal().add_(ridge)
+    w, violation = fista(
+        lambda w: sigma @ w - u, largest_eigenvalue(sigma), w, rows[:, None], group, tolerance, MAX_ITERATIONS
+    )
+    return w.cpu().numpy(), violation
+
+
+def check_convergence(violation: float, tolerance: float) -> None:
+    """Warn where a solver stopped at its iteration limit."""
+    if not violation <= tolerance:
+        warn(
+            f"The GEV solver did not converge in {MAX_ITERATIONS} iterations. The features are close to collinear "
+            "at this penalty: use a larger penalty or fewer features.",
+            ConvergenceWarning,
+        )
