@@ -1,0 +1,26 @@
+"""The matrix backend: one interface over every kind of storage and device."""
+
+from .blocks import Block
+from .device import resolve_device
+from .matrix import Matrix
+from .memory import require_memory
+from .normalize import TARGET_SUM, inverse_document_frequency, log_normalized, reciprocal, tfidf
+from .statistics import Moments, NonFiniteError, Profile
+from .svd import SVD, truncated_svd
+
+__all__ = [
+    "SVD",
+    "TARGET_SUM",
+    "Block",
+    "Matrix",
+    "Moments",
+    "NonFiniteError",
+    "Profile",
+    "inverse_document_frequency",
+    "log_normalized",
+    "reciprocal",
+    "require_memory",
+    "resolve_device",
+    "tfidf",
+    "truncated_svd",
+]

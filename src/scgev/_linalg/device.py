@@ -1,0 +1,24 @@
+"""The choice of CPU or CUDA."""
+
+import torch
+
+
+def resolve_device(device: str | torch.device) -> torch.device:
+    """Turn the user's ``device=`` into a device that exists."""
+    if device == "auto":
+        device = "cuda" if torch.cuda.is_available() else "cpu"
+    if str(device).partition(":")[0] not in ("cpu", "cuda"):
+        raise ValueError(f"device must be 'auto', 'cpu', 'cuda' or 'cuda:<index>', not {device!r}.")
+    resolved = torch.device(device)
+    if resolved.type == "cuda" and (resolved.index or 0) >= torch.cuda.device_count():
+        raise ValueError(
+            f"device={str(device)!r} was asked for, but torch sees {torch.cuda.device_count()} CUDA devices. "
+            "Install a CUDA build of torch or pass device='cpu'."
+        )
+    return resolved
+
+
+def free_bytes(device: torch.device) -> int:
+    """Return the memory that torch can still use on a CUDA device, counting its own idle cache."""
+    idle = torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)
+    return torch.cuda.mem_get_info(device)[0] + idle

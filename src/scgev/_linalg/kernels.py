@@ -1,0 +1,173 @@
+"""Loops over a compressed sparse block.
+
+A block's columns may be cut into panels. Its entries are then ordered by panel and within that by row, so ``indptr``
+bounds ``n_panels * n_rows`` segments, and segment ``s`` belongs to row ``s % n_rows``. Plain CSR is one panel.
+Indices are cast to unsigned, which spares numba its test for negative ones.
+"""
+
+import numpy as np
+from numba import njit, uint64
+
+_kernel = njit(cache=True, nogil=True, error_model="numpy")
+_product = njit(cache=True, nogil=True, error_model="numpy", fastmath=True)
+
+Array = np.ndarray
+
+
+@_product
+def dot(indptr: Array, indices: Array, data: Array, right: Array, out: Array, lanes: tuple[int, ...]) -> None:
+    """Add ``X @ right`` to ``out``. The length of ``lanes`` makes the width a compile-time constant."""
+    one, two, three, four = uint64(1), uint64(2), uint64(3), uint64(4)
+    for first in range(0, len(indptr) - 1, len(out)):
+        for row in range(len(out)):
+            p, stop = uint64(indptr[first + row]), uint64(indptr[first + row + 1])
+            # Four entries at a time, so that the output row is loaded and stored a quarter as often.
+            while p + four <= stop:
+                a, b = uint64(indices[p]), uint64(indices[p + one])
+                c, d = uint64(indices[p + two]), uint64(indices[p + three])
+                xa, xb, xc, xd = data[p], data[p + one], data[p + two], data[p + three]
+                for k in range(len(lanes)):
+                    out[row, k] += xa * right[a, k] + xb * right[b, k] + xc * right[c, k] + xd * right[d, k]
+                p += four
+            for q in range(p, stop):
+                a, xa = uint64(indices[q]), data[q]
+                for k in range(len(lanes)):
+                    out[row, k] += xa * right[a, k]
+
+
+@_product
+def tdot(indptr: Array, indices: Array, data: Array, right: Array, out: Array, lanes: tuple[int, ...]) -> None:
+    """Add ``X.T @ right`` to ``out``."""
+    for first in range(0, len(indptr) - 1, len(right)):
+        for row in range(len(right)):
+            for p in range(uint64(indptr[first + row]), uint64(indptr[first + row + 1])):
+                column, value = uint64(indices[p]), data[p]
+                for k in range(len(lanes)):
+                    out[column, k] += value * right[row, k]
+
+
+@_kernel
+def has_duplicates(indptr: Array, indices: Array, n_columns: int) -> bool:
+    """Tell whether a plain CSR block stores a position twice, without needing it sorted."""
+    last_row = np.full(n_columns, -1, np.int32)
+    for row in range(len(indptr) - 1):
+        for p in range(uint64(indptr[row]), uint64(indptr[row + 1])):
+            column = uint64(indices[p])
+            if column >= uint64(n_columns):
+                raise ValueError("The sparse matrix is damaged: it has a column index outside its shape.")
+            if last_row[column] == row:
+                return True
+            last_row[column] = row
+    return False
+
+
+@_kernel
+def take(
+    indptr: Array, indices: Array, data: Array, n_rows: int, rows: Array, new_column: Array, out: tuple[Array, ...]
+) -> None:
+    """Copy ``rows`` to plain CSR arrays, renumbering columns and dropping those numbered -1."""
+    out_indptr, out_indices, out_data = out
+    size = uint64(0)
+    for i in range(len(rows)):
+        for segment in range(rows[i], len(indptr) - 1, n_rows):
+            for p in range(uint64(indptr[segment]), uint64(indptr[segment + 1])):
+                # Always write, and advance only for a kept entry: a branch here would be unpredictable.
+                column = new_column[uint64(indices[p])]
+                out_indices[size], out_data[size] = column, data[p]
+                size += uint64(column >= 0)
+        out_indptr[i + 1] = size
+
+
+@_kernel
+def cut_into_panels(indptr: Array, indices: Array, data: Array, log2_width: int, out: tuple[Array, ...]) -> None:
+    """Reorder a plain CSR block by panel."""
+    out_indptr, out_indices, out_data = out
+    n_rows = len(indptr) - 1
+    cursor = np.zeros((len(out_indptr) - 1) // n_rows + 1, np.int64)
+    for p in range(len(indices)):
+        cursor[uint64(indices[p] >> log2_width) + uint64(1)] += 1
+    for panel in range(1, len(cursor)):
+        cursor[panel] += cursor[panel - 1]
+    for row in range(n_rows):
+        for p in range(uint64(indptr[row]), uint64(indptr[row + 1])):
+            own = uint64(indices[p] >> log2_width)
+            q = uint64(cursor[own])
+            out_indices[q], out_data[q] = indices[p], data[p]
+            cursor[own] += 1
+        for panel in range(len(cursor) - 1):
+            out_indptr[panel * n_rows + row + 1] = cursor[panel]
+
+
+@_kernel
+def fill_dense(indptr: Array, indices: Array, data: Array, new_column: Array, out: Array) -> None:
+    """Write the columns not numbered -1 into ``out``."""
+    for first in range(0, len(indptr) - 1, len(out)):
+        for row in range(len(out)):
+            for p in range(uint64(indptr[first + row]), uint64(indptr[first + row + 1])):
+                column = new_column[uint64(indices[p])]
+                if column >= 0:
+                    out[row, uint64(column)] = data[p]
+
+
+@_kernel
+def rescale(indptr: Array, indices: Array, data: Array, by_row: Array, by_column: Array, out: Array) -> None:
+    """Multiply each entry by its row's and its column's factor."""
+    for first in range(0, len(indptr) - 1, len(by_row)):
+        for row in range(len(by_row)):
+            factor = by_row[row]
+            for p in range(uint64(indptr[first + row]), uint64(indptr[first + row + 1])):
+                out[p] = data[p] * factor * by_column[uint64(indices[p])]
+
+
+@_kernel
+def column_sums(indices: Array, data: Array, out: Array) -> None:
+    """Add each column's sum and sum of squares to its row of ``out``."""
+    for p in range(len(data)):
+        column, value = uint64(indices[p]), np.float64(data[p])
+        out[column, 0] += value
+        out[column, 1] += value * value
+
+
+@_kernel
+def row_sums(indptr: Array, data: Array, out: Array) -> None:
+    """Add each row's sum to ``out``."""
+    for first in range(0, len(indptr) - 1, len(out)):
+        for row in range(len(out)):
+            total = 0.0
+            for p in range(uint64(indptr[first + row]), uint64(indptr[first + row + 1])):
+                total += data[p]
+            out[row] += total
+
+
+@_kernel
+def rows_of_csc(indices: Array, data: Array, starts: Array, stops: Array, first: int, out: tuple[Array, ...]) -> None:
+    """Transpose the entries ``starts[j]:stops[j]`` of each CSC column to plain CSR, with row ``first`` as row 0."""
+    out_indptr, out_indices, out_data = out
+    for column in range(len(starts)):
+        for p in range(uint64(starts[column]), uint64(stops[column])):
+            out_indptr[uint64(indices[p] - first + 1)] += 1
+    for row in range(1, len(out_indptr)):
+        out_indptr[row] += out_indptr[row - 1]
+    cursor = out_indptr.copy()
+    for column in range(len(starts)):
+        for p in range(uint64(starts[column]), uint64(stops[column])):
+            own = uint64(indices[p] - first)
+            q = uint64(cursor[own])
+            out_indices[q], out_data[q] = column, data[p]
+            cursor[own] += 1
+
+
+@_kernel
+def first_at_or_below(indptr: Array, indices: Array, row: int) -> Array:
+    """Find, in each sorted CSC column, the first entry whose row is ``row`` or later."""
+    found = np.empty(len(indptr) - 1, np.int64)
+    for column in range(len(found)):
+        low, high = np.int64(indptr[column]), np.int64(indptr[column + 1])
+        while low < high:
+            middle = (low + high) // 2
+            if indices[middle] < row:
+                low = middle + 1
+            else:
+                high = middle
+        found[column] = low
+    return found

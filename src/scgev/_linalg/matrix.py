@@ -1,0 +1,225 @@
+"""One matrix interface over dense, sparse, backed and Dask storage."""
+
+import copy
+from collections.abc import Callable, Iterable
+from functools import partial
+from operator import methodcaller
+from typing import Any
+
+import numpy as np
+import torch
+
+from . import reductions
+from .blocks import Block, Elementwise
+from .device import resolve_device
+from .memory import require_memory
+from .passes import Part, run_pass
+from .sources import Chunk, open_source
+from .statistics import Moments, NonFiniteError, Profile
+
+# A float64 total, and a float32 result in flight for each of a few threads.
+_BYTES_PER_REDUCED_VALUE = 24
+
+
+class Matrix:
+    """A cells x features matrix, visited in blocks of rows and never changed.
+
+    `select`, `rescaled`, `apply` and `standardized` only record a step; every other method is one pass. Products run
+    in float32 and add up over blocks in float64. ``groups`` gives each row a number from 0, or -1 to leave it out, and
+    adds a first axis to the result.
+    """
+
+    def __init__(self, data: Any, device: str | torch.device = "auto") -> None:
+        if len(data.shape) != 2 or 0 in data.shape:
+            raise ValueError(f"Expected a matrix with at least one row and one column, not shape {data.shape}.")
+        if data.dtype.kind not in "biuf":
+            raise TypeError(f"The matrix must hold real numbers, not {data.dtype}.")
+        self.device = resolve_device(device)
+        self.shape: tuple[int, int] = (int(data.shape[0]), int(data.shape[1]))
+        source = open_source(data, self.device)
+        self._storage, self._fits_a_copy = source.storage, source.fits_a_copy
+        spans = zip(source.chunks, source.bounds[:-1], source.bounds[1:], strict=True)
+        self._parts = [Part(chunk, np.arange(start, stop)) for chunk, start, stop in spans]
+        self._profile: Profile | None = None
+
+    def _with(self, parts: Iterable[Part], shape: tuple[int, int] | None = None) -> "Matrix":
+        derived = copy.copy(self)
+        derived._parts, derived.shape, derived._profile = list(parts), shape or self.shape, None
+        return derived
+
+    def _then(self, method: str, *arguments: Any) -> "Matrix":
+        step = methodcaller(method, *arguments)
+        return self._with(part.then(step) for part in self._parts)
+
+    def select(self, rows: np.ndarray | None = None, columns: np.ndarray | None = None) -> "Matrix":
+        """Keep some rows and some distinct columns, given by mask or by position in any order."""
+        rows, columns = _positions(rows, self.shape[0]), self._distinct_columns(columns)
+        selected = self if rows is None else self._select_rows(rows)
+        if columns is not None:
+            selected = selected._then("select", None, columns)
+            selected.shape = (selected.shape[0], len(columns))
+        return selected
+
+    def _select_rows(self, rows: np.ndarray) -> "Matrix":
+        if len(rows) == 0:
+            raise ValueError("No rows are selected.")
+        owner, within = np.empty((2, self.shape[0]), np.int64)
+        for number, part in enumerate(self._parts):
+            owner[part.rows], within[part.rows] = number, np.arange(len(part.rows))
+        order = np.argsort(owner[rows], kind="stable")
+        numbers, starts = np.unique(owner[rows[order]], return_index=True)
+        parts = []
+        for number, new_rows in zip(numbers, np.split(order, starts[1:]), strict=True):
+            part = self._parts[number]
+            parts.append(Part(part.chunk, new_rows, (*part.steps, methodcaller("select", within[rows[new_rows]]))))
+        return self._with(parts, (len(rows), self.shape[1]))
+
+    def _distinct_columns(self, columns: np.ndarray | None) -> np.ndarray | None:
+        columns = _positions(columns, self.shape[1])
+        if columns is not None and np.bincount(columns, minlength=1).max() > 1:
+            raise ValueError("A column can be selected only once.")
+        return columns
+
+    def rescaled(self, rows: np.ndarray | None = None, columns: np.ndarray | None = None) -> "Matrix":
+        """Multiply by a factor for each row and for each column."""
+        return self._with(
+            part.then(methodcaller("rescaled", None if rows is None else rows[part.rows], columns))
+            for part in self._parts
+        )
+
+    def apply(self, function: Elementwise) -> "Matrix":
+        """Apply an elementwise function that maps 0 to 0, such as ``np.log1p``."""
+        return self._then("apply", function)
+
+    def standardized(self, center: np.ndarray | None = None, scale: np.ndarray | None = None) -> "Matrix":
+        """Return ``(X - center) / scale``, implicitly for sparse blocks. A column whose scale is 0 becomes 0."""
+        width = self.shape[1]
+        factor = np.ones(width) if scale is None else np.divide(1, scale, out=np.zeros(width), where=scale > 0)
+        return self._then("standardized", np.zeros(width) if center is None else np.asarray(center, float), factor)
+
+    def cached(self) -> "Matrix":
+        """Prepare for repeated products: in memory, run the steps so far once and keep the blocks."""
+        prepared = self._then("prepared")
+        if self._fits_a_copy:
+            blocks = prepared.reduce(partial(reductions.listed, _itself))
+            pairs = zip(blocks, self._parts, strict=True)
+            prepared = self._with(Part(Chunk(_itself, (block,)), part.rows) for block, part in pairs)
+        prepared._profile = self._profile
+        return prepared
+
+    def reduce(self, function: Callable[..., Any], *row_arrays: np.ndarray) -> Any:
+        """Sum ``function(block, *its rows of row_arrays)``, an array or a tuple of them, over the blocks."""
+        for array in row_arrays:
+            _check_height(array, self.shape[0])
+        return run_pass(self._parts, self._storage, function, row_arrays)
+
+    def map_rows(self, function: Callable[[Block], np.ndarray]) -> np.ndarray:
+        """Stack ``function(block)``, which has one entry for each of the block's rows."""
+        return self._in_row_order(self.reduce(partial(reductions.listed, function)))
+
+    def _in_row_order(self, pieces: list[np.ndarray]) -> np.ndarray:
+        out = np.empty((self.shape[0], *pieces[0].shape[1:]), pieces[0].dtype)
+        for part in reversed(self._parts):
+            out[part.rows] = pieces.pop()
+        return out
+
+    def profile(self) -> Profile:
+        """Describe the values, and raise `NonFiniteError` for NaN or infinity. The answer is remembered."""
+        if self._profile is None:
+            with np.errstate(invalid="ignore", over="ignore"):
+                moments, per_block = self.reduce(reductions.profile)
+            sums, minima, maxima, whole = zip(*per_block, strict=True)
+            row_sums = self._in_row_order(list(sums))
+            if not np.isfinite(row_sums).all():
+                row = np.flatnonzero(~np.isfinite(row_sums))[:1]
+                raise NonFiniteError(int(row[0]), int(np.argmin(np.isfinite(self.select(row).dense()[0]))))
+            self._profile = Profile(row_sums, moments, float(min(minima)), float(max(maxima)), all(whole))
+        return self._profile
+
+    def moments(self, groups: np.ndarray | None = None) -> Moments:
+        """Return the columns' means and variances. Without groups, a known profile saves the pass."""
+        if groups is None:
+            return self._profile.moments if self._profile else self.reduce(methodcaller("moments"))
+        n_groups = _count_groups(groups, 4 * self.shape[1], "The moments")
+        return self.reduce(partial(reductions.moments_by_group, n_groups), groups)
+
+    def squared_row_norms(self) -> np.ndarray:
+        """Return each row's sum of squares."""
+        return self.map_rows(methodcaller("squared_row_norms"))
+
+    def dense(self, columns: np.ndarray | None = None) -> np.ndarray:
+        """Return a few columns as a float32 array."""
+        columns = self._distinct_columns(columns)
+        self._require_rows(self.shape[1] if columns is None else len(columns))
+        return self.map_rows(methodcaller("dense", columns)).astype(np.float32, copy=False)
+
+    def dot(self, right: np.ndarray) -> np.ndarray:
+        """Return ``X @ right`` in float32."""
+        _check_height(right, self.shape[1])
+        operand = _as_columns(right)
+        self._require_rows(operand.shape[1])
+        product = self.map_rows(methodcaller("dot", operand))
+        return product.astype(np.float32, copy=False).reshape(-1, *right.shape[1:])
+
+    def _require_rows(self, width: int) -> None:
+        what = f"A dense {self.shape[0]:,} x {width:,} result"
+        require_memory(8 * self.shape[0] * width, what, "Ask for fewer components, or use fewer cells.")
+
+    def tdot(self, right: np.ndarray, groups: np.ndarray | None = None) -> np.ndarray:
+        """Return ``X.T @ right``."""
+        operand = _as_columns(right)
+        n_groups = _count_groups(groups, self.shape[1] * operand.shape[1], "The cross-products")
+        if groups is None:
+            product = self.reduce(reductions.tdot, operand)
+        else:
+            product = self.reduce(partial(reductions.tdot_by_group, n_groups), operand, groups)
+        return product[..., 0] if right.ndim == 1 else product
+
+    def gram_dot(self, right: np.ndarray) -> np.ndarray:
+        """Return ``X.T @ X @ right``."""
+        _check_height(right, self.shape[1])
+        return self.reduce(partial(reductions.gram_dot, _as_columns(right))).reshape(right.shape)
+
+    def gram(
+        self, left: np.ndarray | None = None, right: np.ndarray | None = None, groups: np.ndarray | None = None
+    ) -> np.ndarray:
+        """Return ``X[:, left].T @ X[:, right]``; None stands for every column."""
+        is_square = left is right
+        left = self._distinct_columns(left)
+        right = left if is_square else self._distinct_columns(right)
+        height, width = (self.shape[1] if columns is None else len(columns) for columns in (left, right))
+        n_groups = _count_groups(groups, height * width, f"A {height:,} x {width:,} covariance")
+        if groups is None:
+            return self.reduce(methodcaller("gram", left, right))
+        return self.reduce(partial(reductions.gram_by_group, (n_groups, height, width), left, right), groups)
+
+
+def _itself(block: Block) -> Block:
+    return block
+
+
+def _positions(selection: np.ndarray | None, size: int) -> np.ndarray | None:
+    """Turn a mask or positions into positions, or into None if that is everything in order."""
+    if selection is None:
+        return None
+    everything = np.arange(size)
+    positions = everything[selection] if len(selection) else everything[:0]
+    return None if np.array_equal(positions, everything) else positions
+
+
+def _as_columns(array: np.ndarray) -> np.ndarray:
+    return np.ascontiguousarray(array[:, None] if array.ndim == 1 else array, np.float32)
+
+
+def _check_height(array: np.ndarray, expected: int) -> None:
+    # The sparse kernels check no bounds.
+    if len(array) != expected:
+        raise ValueError(f"Expected an array of {expected} rows, not {len(array)}.")
+
+
+def _count_groups(groups: np.ndarray | None, values_per_group: int, what: str) -> int:
+    """Count the groups, and refuse a result that cannot fit."""
+    n_groups = 1 if groups is None else int(groups.max()) + 1
+    what = what if groups is None else f"{what} of {n_groups:,} groups"
+    require_memory(_BYTES_PER_REDUCED_VALUE * n_groups * values_per_group, what, "Use fewer features (`mask_var=`).")
+    return n_groups

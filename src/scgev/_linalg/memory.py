@@ -1,0 +1,28 @@
+"""Refusing work that cannot fit."""
+
+from pathlib import Path
+
+import psutil
+
+_CONTAINER_LIMITS = (Path("/sys/fs/cgroup/memory.max"), Path("/sys/fs/cgroup/memory/memory.limit_in_bytes"))
+# Below this, asking the system costs more than the allocation.
+_ALWAYS_FITS = 2**25
+
+
+def available_memory() -> int:
+    """Return the bytes that this process may still take, under the machine's, the container's and its own limit."""
+    process = psutil.Process()
+    used = process.memory_info()
+    room = [psutil.virtual_memory().available]
+    for path in _CONTAINER_LIMITS:
+        if path.exists() and (limit := path.read_text().strip()).isdigit():
+            room.append(int(limit) - used.rss)
+    if psutil.LINUX and (cap := process.rlimit(psutil.RLIMIT_AS)[0]) != psutil.RLIM_INFINITY:
+        room.append(cap - used.vms)
+    return max(min(room), 0)
+
+
+def require_memory(n_bytes: float, what: str, remedy: str) -> None:
+    """Raise MemoryError, with the size needed, if ``what`` cannot fit."""
+    if n_bytes > _ALWAYS_FITS and n_bytes > (room := available_memory()):
+        raise MemoryError(f"{what} needs {n_bytes / 1e9:,.2f} GB, but {room / 1e9:,.2f} GB is available. {remedy}")

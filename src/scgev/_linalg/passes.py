@@ -1,0 +1,139 @@
+"""Running one function over every block and adding up the results."""
+
+import warnings
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass, replace
+from functools import reduce
+from typing import Any
+
+import numpy as np
+import torch
+
+from .._messages import progress
+from .blocks import Block
+from .sources import Chunk
+
+Step = Callable[[Block], Block]
+
+# Each thread holds a block and its result, so their number bounds the memory of a pass.
+_MAX_THREADS = 8
+_DASK_FAN_IN = 4
+_READING = "Reading blocks"
+
+
+@dataclass(frozen=True)
+class Part:
+    """One block of a matrix: where it comes from, what is done to it, and which of the matrix's rows it becomes."""
+
+    chunk: Chunk
+    rows: np.ndarray
+    steps: tuple[Step, ...] = ()
+
+    def then(self, step: Step) -> "Part":
+        """Add a step."""
+        return replace(self, steps=(*self.steps, step))
+
+
+def run_pass(
+    parts: Sequence[Part], storage: str, function: Callable[..., Any], row_arrays: Sequence[np.ndarray]
+) -> Any:
+    """Sum ``function(block, *its rows of row_arrays)``: tuples by element, arrays in float64, the rest by ``+``."""
+    if storage == "dask":
+        return _run_on_dask(parts, function, row_arrays)
+
+    def evaluate(part: Part) -> Any:
+        rows = [array[part.rows] for array in row_arrays]
+        return _evaluate(function, part.chunk.load, part.chunk.inputs, part.steps, rows)
+
+    # Dense products are threaded by torch itself.
+    n_threads = 1 if storage == "dense" else min(torch.get_num_threads(), len(parts), _MAX_THREADS)
+    results = map(evaluate, parts) if n_threads == 1 else _map_in_threads(evaluate, parts, n_threads)
+    shown = iter(progress(results, _READING, len(parts)) if storage == "disk" else results)
+    return reduce(_add_into, shown, _widened(next(shown)))
+
+
+def _evaluate(
+    function: Callable[..., Any], load: Callable[..., Block], inputs: tuple, steps: Sequence[Step], rows: list
+) -> Any:
+    block = load(*inputs)
+    for step in steps:
+        block = step(block)
+    return function(block, *rows)
+
+
+def _map_in_threads(evaluate: Callable[[Part], Any], parts: Sequence[Part], n_threads: int) -> Iterator[Any]:
+    """Like ``Executor.map``, which would let finished results pile up."""
+    with ThreadPoolExecutor(n_threads) as pool:
+        running: deque[Future] = deque()
+        for part in parts:
+            running.append(pool.submit(evaluate, part))
+            if len(running) > n_threads:
+                yield running.popleft().result()
+        while running:
+            yield running.popleft().result()
+
+
+def _widened(value: Any) -> Any:
+    """Return a copy that later results can be added into."""
+    if isinstance(value, tuple):
+        return tuple(map(_widened, value))
+    if isinstance(value, np.ndarray):
+        return value.astype(np.float64 if value.dtype.kind == "f" else np.int64, order="C")
+    return list(value) if isinstance(value, list) else value
+
+
+def _add_into(total: Any, value: Any) -> Any:
+    if isinstance(total, tuple):
+        return tuple(map(_add_into, total, value))
+    total += value
+    return total
+
+
+def _sum(first: Any, *others: Any) -> Any:
+    return reduce(_add_into, others, _widened(first))
+
+
+def _run_on_dask(parts: Sequence[Part], function: Callable[..., Any], row_arrays: Sequence[np.ndarray]) -> Any:
+    """Hand Dask one task a block and a tree of sums; it picks the user's Client where there is one."""
+    import dask
+    from tqdm.dask import TqdmCallback
+
+    def opaque(value: Any) -> Any:
+        return dask.delayed(value, traverse=False)
+
+    shared = opaque(function)
+    tasks = [
+        dask.delayed(_evaluate)(
+            shared,
+            opaque(part.chunk.load),
+            part.chunk.inputs,
+            [opaque(step) for step in part.steps],
+            [array[part.rows] for array in row_arrays],
+        )
+        for part in parts
+    ]
+    totals = tasks
+    while totals is tasks or len(totals) > 1:
+        totals = [dask.delayed(_sum)(*totals[i : i + _DASK_FAN_IN]) for i in range(0, len(totals), _DASK_FAN_IN)]
+    if dask.config.get("scheduler", None) == "dask.distributed":
+        return _compute_on_cluster(totals[0], [dask.delayed(_forget)(task) for task in tasks])
+    with TqdmCallback(desc=_READING, delay=1, leave=False):
+        return totals[0].compute()
+
+
+def _forget(result: Any) -> None:
+    """Mark a block as done without keeping its result on the cluster."""
+
+
+def _compute_on_cluster(total: Any, markers: list[Any]) -> Any:
+    from distributed import as_completed, get_client
+
+    with warnings.catch_warnings():
+        # The operands travel in the graph on purpose: scattered data is lost with the worker that holds it.
+        warnings.filterwarnings("ignore", "Sending large graph")
+        result, *done = get_client().compute([total, *markers])
+    for _ in progress(as_completed(done), _READING, len(done)):
+        pass
+    return result.result()

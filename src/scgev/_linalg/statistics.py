@@ -1,0 +1,64 @@
+"""Summaries of a matrix that add up over its row blocks."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+
+class NonFiniteError(ValueError):
+    """A matrix holds NaN or infinity; ``row`` and ``column`` say where."""
+
+    def __init__(self, row: int, column: int) -> None:
+        super().__init__(row, column)
+        self.row, self.column = row, column
+
+    def __str__(self) -> str:
+        return f"The matrix has NaN or infinity at row {self.row}, column {self.column}. Remove or impute it."
+
+
+@dataclass(frozen=True)
+class Moments:
+    """Column means and variances (divisor n), in float64. With groups, every field gains a first axis."""
+
+    count: np.ndarray
+    mean: np.ndarray
+    variance: np.ndarray
+
+    def __add__(self, other: "Moments") -> "Moments":
+        # Chan's pairwise update: raw sums of squares would cancel under a large offset.
+        count = self.count + other.count
+        share = (other.count / np.maximum(count, 1))[..., None]
+        step = other.mean - self.mean
+        variance = self.variance + share * (other.variance - self.variance + (1 - share) * step**2)
+        return Moments(count, self.mean + share * step, variance)
+
+    def __getitem__(self, groups: int | slice | np.ndarray) -> "Moments":
+        return Moments(np.asarray(self.count[groups]), self.mean[groups], self.variance[groups])
+
+    def pooled(self) -> "Moments":
+        """Merge the groups."""
+        share = self.count / self.count.sum()
+        mean = share @ self.mean
+        return Moments(np.asarray(self.count.sum()), mean, share @ (self.variance + (self.mean - mean) ** 2))
+
+    @property
+    def std(self) -> np.ndarray:
+        """The standard deviation, exactly 0 for a column that varies by rounding alone."""
+        std = np.sqrt(np.maximum(self.variance, 0))
+        return np.where(std > 1e-12 * np.abs(self.mean), std, 0)
+
+
+@dataclass(frozen=True)
+class Profile:
+    """What one pass tells about a matrix's values."""
+
+    row_sums: np.ndarray
+    moments: Moments
+    minimum: float
+    maximum: float
+    is_integer: bool
+
+    @property
+    def column_sums(self) -> np.ndarray:
+        """Each column's total."""
+        return self.moments.mean * self.moments.count

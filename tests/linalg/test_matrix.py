@@ -1,0 +1,128 @@
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from scipy import sparse
+
+from scgev._linalg import Matrix, NonFiniteError
+from scgev._linalg.sparse_block import SparseBlock
+
+pytestmark = pytest.mark.usefixtures("small_blocks")
+
+
+def counts(n_rows=120, n_columns=30, rate=0.3):
+    return np.random.default_rng(0).poisson(rate, (n_rows, n_columns)).astype(np.float32)
+
+
+def close(actual, expected):
+    assert_allclose(actual, expected, rtol=1e-4, atol=2e-5 * max(np.abs(expected).max(), 1))
+
+
+def assert_acts_as(matrix, values):
+    rng = np.random.default_rng(1)
+    n, d = values.shape
+    right, left, groups = rng.normal(size=(d, 3)), rng.normal(size=(n, 5)), rng.integers(-1, 3, n)
+    some, others = rng.permutation(d)[:7], rng.permutation(d)[:4]
+    assert matrix.shape == values.shape
+    close(matrix.dense(), values)
+    close(matrix.dense(some), values[:, some])
+    close(matrix.dot(right), values @ right)
+    close(matrix.dot(right[:, 0]), values @ right[:, 0])
+    close(matrix.tdot(left), values.T @ left)
+    close(matrix.gram_dot(right), values.T @ (values @ right))
+    close(matrix.gram(some, others), values[:, some].T @ values[:, others])
+    close(matrix.squared_row_norms(), (values**2).sum(1))
+    close(matrix.moments().variance, values.var(0))
+    moments, products = matrix.moments(groups), matrix.tdot(left, groups)
+    columns, square = matrix.gram(None, some, groups), matrix.gram(some, some, groups)
+    for group in range(3):
+        members = values[groups == group]
+        close(moments.mean[group], members.mean(0))
+        close(moments.variance[group], members.var(0))
+        close(products[group], members.T @ left[groups == group])
+        close(columns[group], members.T @ members[:, some])
+        close(square[group], members[:, some].T @ members[:, some])
+    close(moments.pooled().variance, values[groups >= 0].var(0))
+
+
+def assert_steps_compose(matrix, values):
+    rng = np.random.default_rng(2)
+    n, d = values.shape
+    rows, columns, weights = rng.integers(0, n, n - 9), rng.permutation(d)[: d - 3], rng.random(n - 9)
+    matrix = matrix.select(rows, columns).rescaled(weights, columns / d).apply(np.log1p).cached()
+    values = np.log1p(values[rows][:, columns] * weights[:, None] * columns / d)
+    assert_acts_as(matrix, values)
+    center, scale = values.mean(0), 1 + rng.random(d - 3)
+    matrix, values = matrix.standardized(center, scale), (values - center) / scale
+    assert_acts_as(matrix, values)
+    matrix, values = matrix.rescaled(weights).select(weights > 0.2), (values * weights[:, None])[weights > 0.2]
+    assert_acts_as(matrix.standardized(-center), values + center)
+
+
+def test_every_storage_acts_as_the_dense_array(store):
+    assert_acts_as(Matrix(store(counts())), counts())
+
+
+def test_steps_compose(store):
+    assert_steps_compose(Matrix(store(counts())), counts())
+
+
+def test_panels_of_a_wide_matrix():
+    values = counts(60, 9000, 0.05)
+    assert_steps_compose(Matrix(sparse.csr_array(values)), values)
+    right = np.random.default_rng(0).normal(size=(9000, 150))
+    close(Matrix(sparse.csr_array(values)).cached().dot(right), values @ right)
+
+
+def test_the_torch_products_that_cuda_uses(monkeypatch):
+    monkeypatch.setattr(SparseBlock, "_in_numba", False)
+    values = counts()
+    values[:40] = 0
+    assert_steps_compose(Matrix(sparse.csr_array(values)), values)
+
+
+def test_profile(store):
+    profile = Matrix(store(counts())).profile()
+    assert (profile.minimum, profile.maximum, profile.is_integer) == (0, counts().max(), True)
+    close(profile.row_sums, counts().sum(1))
+    close(profile.column_sums, counts().sum(0))
+    assert not Matrix(store(counts() / 3)).profile().is_integer
+
+
+@pytest.mark.parametrize("bad", [np.nan, np.inf])
+def test_non_finite_values_are_located(store, bad):
+    values = counts()
+    values[77, 5] = bad
+    with pytest.raises(NonFiniteError, match="row 77, column 5"):
+        Matrix(store(values)).profile()
+
+
+def test_a_large_offset_does_not_cancel(store):
+    values = counts() + np.float32(1e6)
+    values[:, 0] = 1e6 + 0.25
+    matrix = Matrix(store(values))
+    moments = matrix.moments()
+    assert moments.std[0] == 0
+    gram = matrix.standardized(moments.mean, moments.std).gram() / len(values)
+    close(gram[1:, 1:], np.corrcoef(counts()[:, 1:].T))
+
+
+def test_a_nearly_empty_matrix_of_more_than_two_billion_positions(monkeypatch):
+    monkeypatch.undo()
+    values = sparse.csr_array(([1.0, 2.0], ([3, 99_999], [49_999, 7])), shape=(100_000, 50_000))
+    matrix = Matrix(values)
+    moments = matrix.moments()
+    column = matrix.standardized(moments.mean, moments.std).cached().gram(None, np.array([7]))
+    assert_allclose(column[7], 100_000, rtol=1e-3)
+
+
+def test_a_damaged_sparse_matrix_is_refused():
+    values = sparse.csr_array(counts())
+    values.indices[5] = 10**6
+    with pytest.raises(ValueError, match="damaged"):
+        Matrix(values).profile()
+
+
+@pytest.mark.parametrize("device", ["tpu", "cuda:99"])
+def test_a_missing_device_is_refused(device):
+    with pytest.raises(ValueError, match="device"):
+        Matrix(counts(), device)
