@@ -1,0 +1,1 @@
+"""Dimension folding of matrix-valued samples: kernels and Kronecker-constrained fits."""
