@@ -126,3 +126,9 @@ def test_a_damaged_sparse_matrix_is_refused():
 def test_a_missing_device_is_refused(device):
     with pytest.raises(ValueError, match="device"):
         Matrix(counts(), device)
+
+
+def test_matrices_side_by_side(store):
+    left, right, order = counts(), counts(120, 11, 3), np.random.default_rng(0).permutation(120)
+    joined = Matrix.hstack([Matrix(store(left)), Matrix(sparse.csr_array(right)).select(order), Matrix(right)])
+    assert_steps_compose(joined, np.hstack([left, right[order], right]))

@@ -1,6 +1,7 @@
 """The matrix backend: one interface over every kind of storage and device."""
 
 from .blocks import Block
+from .correlation import correlate, correlate_features
 from .device import resolve_device
 from .matrix import Matrix
 from .memory import require_memory
@@ -16,6 +17,8 @@ __all__ = [
     "Moments",
     "NonFiniteError",
     "Profile",
+    "correlate",
+    "correlate_features",
     "inverse_document_frequency",
     "log_normalized",
     "reciprocal",

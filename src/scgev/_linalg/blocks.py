@@ -7,6 +7,7 @@ from functools import cached_property
 
 import numpy as np
 import torch
+from scipy import sparse
 
 from .statistics import Moments
 
@@ -17,6 +18,7 @@ class Block(ABC):
     """Some rows of a matrix. Arguments and results are numpy arrays, wherever the product runs."""
 
     shape: tuple[int, int]
+    device: torch.device
 
     @abstractmethod
     def dot(self, right: np.ndarray) -> np.ndarray:
@@ -54,9 +56,17 @@ class Block(ABC):
         """Apply an elementwise function that maps 0 to 0."""
         raise TypeError("Apply elementwise functions before centring.")
 
+    def to_array(self) -> np.ndarray | sparse.csr_array:
+        """Return the block as numpy or scipy holds it."""
+        return self.dense()
+
     def stored_values(self) -> np.ndarray:
         """Return every value, except perhaps zeros."""
         return self.dense()
+
+    def row_nonzeros(self) -> np.ndarray:
+        """Count each row's values that are not zero."""
+        return np.count_nonzero(self.dense(), axis=1)
 
     def squared_row_norms(self) -> np.ndarray:
         """Return each row's sum of squares."""

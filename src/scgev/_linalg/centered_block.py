@@ -3,6 +3,7 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
+import torch
 
 from .blocks import Block
 from .statistics import Moments
@@ -21,6 +22,11 @@ class CenteredBlock(Block):
     def shape(self) -> tuple[int, int]:  # type: ignore[override]
         """Rows and columns."""
         return self.base.shape
+
+    @property
+    def device(self) -> torch.device:  # type: ignore[override]
+        """Where the products run."""
+        return self.base.device
 
     @property
     def _row_factor(self) -> np.ndarray:

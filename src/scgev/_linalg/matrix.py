@@ -1,7 +1,7 @@
 """One matrix interface over dense, sparse, backed and Dask storage."""
 
 import copy
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from operator import methodcaller
 from typing import Any
@@ -12,6 +12,7 @@ import torch
 from . import reductions
 from .blocks import Block, Elementwise
 from .device import resolve_device
+from .joining import join_parts
 from .memory import require_memory
 from .passes import Part, run_pass
 from .sources import Chunk, open_source
@@ -42,6 +43,23 @@ class Matrix:
         self._parts = [Part(chunk, np.arange(start, stop)) for chunk, start, stop in spans]
         self._profile: Profile | None = None
 
+    @staticmethod
+    def hstack(matrices: Sequence["Matrix"]) -> "Matrix":
+        """Put matrices of the same rows side by side. Centre afterwards: a centred block would be filled in."""
+        guide = max(matrices, key=lambda matrix: len(matrix._parts))
+        if len(matrices) == 1:
+            return guide
+        # The blocks of the others rarely line up with the guide's, so each is visited more than once.
+        sides = [matrix if matrix is guide else matrix.cached() for matrix in matrices]
+        parts = [
+            join_parts([[part] if side is guide else side._select_rows(part.rows)._parts for side in sides], part.rows)
+            for part in guide._parts
+        ]
+        joined = guide._with(parts, (guide.shape[0], sum(side.shape[1] for side in sides)))
+        joined._storage = max((side._storage for side in sides), key=["dense", "sparse", "disk", "dask"].index)
+        joined._fits_a_copy = all(side._fits_a_copy for side in sides)
+        return joined
+
     def _with(self, parts: Iterable[Part], shape: tuple[int, int] | None = None) -> "Matrix":
         derived = copy.copy(self)
         derived._parts, derived.shape, derived._profile = list(parts), shape or self.shape, None
@@ -71,7 +89,8 @@ class Matrix:
         parts = []
         for number, new_rows in zip(numbers, np.split(order, starts[1:]), strict=True):
             part = self._parts[number]
-            parts.append(Part(part.chunk, new_rows, (*part.steps, methodcaller("select", within[rows[new_rows]]))))
+            kept = _positions(within[rows[new_rows]], len(part.rows))
+            parts.append(Part(part.chunk, new_rows, (*part.steps, methodcaller("select", kept))))
         return self._with(parts, (len(rows), self.shape[1]))
 
     def _distinct_columns(self, columns: np.ndarray | None) -> np.ndarray | None:
@@ -103,7 +122,7 @@ class Matrix:
         if self._fits_a_copy:
             blocks = prepared.reduce(partial(reductions.listed, _itself))
             pairs = zip(blocks, self._parts, strict=True)
-            prepared = self._with(Part(Chunk(_itself, (block,)), part.rows) for block, part in pairs)
+            prepared = self._with(Part(Chunk(partial(_itself, block)), part.rows) for block, part in pairs)
         prepared._profile = self._profile
         return prepared
 
@@ -129,11 +148,11 @@ class Matrix:
             with np.errstate(invalid="ignore", over="ignore"):
                 moments, per_block = self.reduce(reductions.profile)
             sums, minima, maxima, whole = zip(*per_block, strict=True)
-            row_sums = self._in_row_order(list(sums))
+            row_sums, nonzeros = self._in_row_order(list(sums)).T
             if not np.isfinite(row_sums).all():
                 row = np.flatnonzero(~np.isfinite(row_sums))[:1]
                 raise NonFiniteError(int(row[0]), int(np.argmin(np.isfinite(self.select(row).dense()[0]))))
-            self._profile = Profile(row_sums, moments, float(min(minima)), float(max(maxima)), all(whole))
+            self._profile = Profile(row_sums, nonzeros, moments, float(min(minima)), float(max(maxima)), all(whole))
         return self._profile
 
     def moments(self, groups: np.ndarray | None = None) -> Moments:

@@ -57,10 +57,15 @@ def run_pass(
 def _evaluate(
     function: Callable[..., Any], load: Callable[..., Block], inputs: tuple, steps: Sequence[Step], rows: list
 ) -> Any:
+    return function(build_block(load, inputs, steps), *rows)
+
+
+def build_block(load: Callable[..., Block], inputs: tuple, steps: Sequence[Step]) -> Block:
+    """Load a block and run its steps."""
     block = load(*inputs)
     for step in steps:
         block = step(block)
-    return function(block, *rows)
+    return block
 
 
 def _map_in_threads(evaluate: Callable[[Part], Any], parts: Sequence[Part], n_threads: int) -> Iterator[Any]:

@@ -62,10 +62,10 @@ def gram_dot(right: np.ndarray, block: Block) -> np.ndarray:
 
 
 def profile(block: Block) -> tuple[Moments, list[tuple[np.ndarray, float, float, bool]]]:
-    """Return the moments, and the row sums, extremes and whether every value is whole."""
+    """Return the moments, and each row's sum and nonzeros, the extremes and whether every value is whole."""
     values = block.stored_values()
     implicit_zero = 0 if values.size < block.shape[0] * block.shape[1] else values.flat[0]
     extremes = values.min(initial=implicit_zero), values.max(initial=implicit_zero)
     is_integer = all(np.array_equal(some, np.rint(some)) for some in (values[:64], values))
     with np.errstate(invalid="ignore", over="ignore"):
-        return block.moments(), [(block.row_sums(), *extremes, is_integer)]
+        return block.moments(), [(np.c_[block.row_sums(), block.row_nonzeros()], *extremes, is_integer)]

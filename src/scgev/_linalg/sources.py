@@ -165,7 +165,8 @@ def _float_type(values: np.ndarray) -> np.dtype:
     return np.dtype(np.float64 if values.dtype == np.float64 else np.float32)
 
 
-def _as_block(rows: Any, device: torch.device) -> Block:
+def as_block(rows: Any, device: torch.device) -> Block:
+    """Wrap a numpy or scipy matrix."""
     if sparse.issparse(rows):
         rows = rows.tocsr()
         return _CsrRows(rows.indptr, rows.indices[: rows.nnz], rows.data[: rows.nnz], rows.shape[1], device)()
@@ -173,7 +174,7 @@ def _as_block(rows: Any, device: torch.device) -> Block:
 
 
 def _read_rows(data: Any, start: int, stop: int, device: torch.device) -> Block:
-    return _as_block(data[start:stop], device)
+    return as_block(data[start:stop], device)
 
 
 def _open_dask(data: Any, device: torch.device) -> Source:
@@ -198,5 +199,5 @@ def _count_entries(chunk: Any) -> np.ndarray:
 
 def _stack(device: torch.device, grid: list[list[Any]]) -> Block:
     if len(grid) == len(grid[0]) == 1:
-        return _as_block(grid[0][0], device)
-    return _as_block(sparse.block_array(grid, format="csr") if sparse.issparse(grid[0][0]) else np.block(grid), device)
+        return as_block(grid[0][0], device)
+    return as_block(sparse.block_array(grid, format="csr") if sparse.issparse(grid[0][0]) else np.block(grid), device)

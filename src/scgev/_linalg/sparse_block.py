@@ -6,6 +6,7 @@ from functools import cached_property
 
 import numpy as np
 import torch
+from scipy import sparse
 
 from . import kernels
 from .blocks import Block, Elementwise
@@ -61,6 +62,10 @@ class SparseBlock(Block):
     @property
     def _arrays(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         return read_only(self.indptr, np.int64), read_only(self.indices, np.int32), read_only(self.data, np.float32)
+
+    @property
+    def _is_plain(self) -> bool:
+        return len(self.indptr) == self.shape[0] + 1
 
     @property
     def _in_numba(self) -> bool:
@@ -126,6 +131,11 @@ class SparseBlock(Block):
     def apply(self, function: Elementwise) -> Block:
         return replace(self, data=function(self.data).astype(np.float32, copy=False))
 
+    def to_array(self) -> sparse.csr_array:
+        if not self._is_plain:
+            return self.select(np.arange(self.shape[0])).to_array()
+        return sparse.csr_array((self.data, self.indices, self.indptr.astype(np.int32)), self.shape)
+
     def stored_values(self) -> np.ndarray:
         return self.data
 
@@ -143,11 +153,15 @@ class SparseBlock(Block):
         kernels.row_sums(indptr, data, sums)
         return sums
 
+    def row_nonzeros(self) -> np.ndarray:
+        if self.data.all():
+            return np.diff(self.indptr).reshape(-1, self.shape[0]).sum(axis=0)
+        return replace(self, data=self.data != 0).row_sums().astype(np.int64)
+
     def prepared(self) -> Block:
         n_rows, n_columns = self.shape
         most_panels = len(self.data) / n_rows / _MIN_ENTRIES_PER_SEGMENT
-        is_plain = len(self.indptr) == n_rows + 1
-        if not (self._in_numba and is_plain and n_columns > _MIN_COLUMNS_FOR_PANELS and most_panels >= 2):
+        if not (self._in_numba and self._is_plain and n_columns > _MIN_COLUMNS_FOR_PANELS and most_panels >= 2):
             return self
         log2_width = max(_LOG2_PANEL_WIDTH, int(np.ceil(np.log2(n_columns / most_panels))))
         out = empty_csr(n_rows * (((n_columns - 1) >> log2_width) + 1), len(self.data))

@@ -53,6 +53,7 @@ class Profile:
     """What one pass tells about a matrix's values."""
 
     row_sums: np.ndarray
+    row_nonzeros: np.ndarray
     moments: Moments
     minimum: float
     maximum: float

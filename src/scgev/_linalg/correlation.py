@@ -1,0 +1,28 @@
+"""Pearson correlations that are 0, not NaN, for a constant column."""
+
+import numpy as np
+
+from .blocks import Block
+from .matrix import Matrix
+from .normalize import reciprocal
+from .statistics import Moments
+
+
+def _z_scores(values: np.ndarray) -> np.ndarray:
+    centered = values - values.mean(axis=0, dtype=np.float64)
+    return centered * reciprocal(centered.std(axis=0))
+
+
+def correlate(values: np.ndarray, scores: np.ndarray) -> np.ndarray:
+    """Correlate one value for each cell with each column of ``scores``."""
+    return _z_scores(values) @ _z_scores(scores) / len(scores)
+
+
+def correlate_features(matrix: Matrix, scores: np.ndarray) -> np.ndarray:
+    """Return features x components, in one pass."""
+    products, moments = matrix.reduce(_products_and_moments, _z_scores(scores).astype(np.float32))
+    return np.multiply(products, reciprocal(moments.std * len(scores))[:, None], dtype=np.float32).clip(-1, 1)
+
+
+def _products_and_moments(block: Block, scores: np.ndarray) -> tuple[np.ndarray, Moments]:
+    return block.tdot(scores), block.moments()

@@ -1,0 +1,61 @@
+"""The only code that reads, aligns, checks and writes AnnData and MuData."""
+
+from .assays import AUTO, Assay, MaskVar, PerModality, read_assay, read_assays, shared_cells
+from .columns import Data, has_column, read_column, read_embedding, read_graph, read_mask_obs
+from .cycle import CYCLE_COLUMNS, TooFewCycleGenesError, read_cell_cycle, score_cell_cycle
+from .design import (
+    Groups,
+    Response,
+    find_response,
+    read_covariates,
+    read_depth,
+    read_groups,
+    read_response,
+    read_samples,
+)
+from .fits import FORMAT_VERSION, Fit, Keys, make_fit, read_fit, slot_keys
+from .query import QueryAssay, read_query
+from .writing import Projection, Slots, assay_slots, label_column, prepare, spread, write
+
+__all__ = [
+    "AUTO",
+    "CYCLE_COLUMNS",
+    "FORMAT_VERSION",
+    "Assay",
+    "Data",
+    "Fit",
+    "Groups",
+    "Keys",
+    "MaskVar",
+    "PerModality",
+    "Projection",
+    "QueryAssay",
+    "Response",
+    "Slots",
+    "TooFewCycleGenesError",
+    "assay_slots",
+    "find_response",
+    "has_column",
+    "label_column",
+    "make_fit",
+    "prepare",
+    "read_assay",
+    "read_assays",
+    "read_cell_cycle",
+    "read_column",
+    "read_covariates",
+    "read_depth",
+    "read_embedding",
+    "read_fit",
+    "read_graph",
+    "read_groups",
+    "read_mask_obs",
+    "read_query",
+    "read_response",
+    "read_samples",
+    "score_cell_cycle",
+    "shared_cells",
+    "slot_keys",
+    "spread",
+    "write",
+]

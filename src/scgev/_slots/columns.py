@@ -1,0 +1,162 @@
+"""Finding annotations of cells, wherever in the object they are kept."""
+
+import difflib
+from collections.abc import Iterable
+from typing import Any, TypeAlias
+
+import numpy as np
+import pandas as pd
+from anndata import AnnData
+from mudata import MuData
+from scipy import sparse
+
+Data: TypeAlias = AnnData | MuData
+
+# What `astype(str)` and text files leave of a missing value. "None" and "NA" can be real labels.
+_MISSING_TEXT = ["", "nan", "NaN", "<NA>"]
+
+
+def not_found(key: object, where: str, names: Iterable[object]) -> KeyError:
+    """Build the error for a missing name, with the nearest names or else the first few."""
+    names = {str(name).lower(): str(name) for name in names if name is not None}
+    nearest = [names[name] for name in difflib.get_close_matches(str(key).lower(), names)]
+    hint = f"Did you mean {' or '.join(map(repr, nearest))}?" if nearest else f"It has {list(names.values())[:30]}."
+    return KeyError(f"{key!r} is not in {where}. {hint}")
+
+
+def frame_column(frame: Any, key: str) -> pd.Series:
+    """Return a column of ``obs`` or ``var`` in memory, indexed by position."""
+    if not isinstance(frame, pd.DataFrame):
+        frame = frame[[key]].to_memory()
+    return frame[key].reset_index(drop=True)
+
+
+def modalities_of(data: Data) -> dict[str, AnnData]:
+    """Return a MuData's modalities; an AnnData has none."""
+    return dict(data.mod) if isinstance(data, MuData) else {}
+
+
+def cell_positions(data: Data, name: str) -> np.ndarray:
+    """Return where in ``data.obs`` each cell of a modality stands."""
+    own = data.mod[name].obs_names
+    if own.equals(data.obs_names):
+        return np.arange(len(own))
+    if not (own.is_unique and data.obs_names.is_unique):
+        raise ValueError("Modalities are aligned by cell name, but the names repeat. Call `obs_names_make_unique()`.")
+    positions = data.obs_names.get_indexer(own)
+    if (positions < 0).any():
+        raise ValueError(f"Modality {name!r} has cells that the MuData does not list. Call `mdata.update()` first.")
+    return positions
+
+
+def column_names(data: Data) -> list[str]:
+    """List the columns of ``obs`` and of each modality's ``obs``."""
+    owners = [data, *modalities_of(data).values()]
+    return list(dict.fromkeys(name for owner in owners for name in owner.obs.columns))
+
+
+def _holders(data: Data, key: str) -> tuple[list[str], str]:
+    """Return the modalities to read ``key`` from, none if the object's own ``obs`` has it, and its name there."""
+    modalities = modalities_of(data)
+    prefix, _, rest = key.partition(":")
+    if prefix in modalities and rest in modalities[prefix].obs.columns:
+        return [prefix], rest
+    if key in data.obs.columns:
+        return [], key
+    return [name for name, modality in modalities.items() if key in modality.obs.columns], key
+
+
+def has_column(data: Data, key: str) -> bool:
+    """Tell whether `read_column` finds ``key``."""
+    return key in data.obs.columns or bool(_holders(data, key)[0])
+
+
+def read_column(data: Data, key: str) -> pd.Series:
+    """Return a column for every cell, indexed by position, with NaN where it is missing.
+
+    The object's own ``obs`` is never filled in from a modality, so labels hidden there stay hidden.
+    """
+    if not isinstance(key, str):
+        raise TypeError(f"Expected the name of a column in `obs`, not {type(key).__name__}.")
+    if not has_column(data, key):
+        raise not_found(key, "`obs`", column_names(data))
+    holders, name = _holders(data, key)
+    if not holders:
+        return _cleaned(frame_column(data.obs, key)).rename(key)
+    copies = [_cleaned(frame_column(data.mod[own].obs, name)).set_axis(cell_positions(data, own)) for own in holders]
+    merged = copies[0]
+    for holder, other in zip(holders[1:], copies[1:], strict=True):
+        both = merged.index.intersection(other.index)
+        codes = pd.factorize(np.r_[merged.loc[both].to_numpy(object), other.loc[both].to_numpy(object)])[0]
+        if n_differing := int((codes[: len(both)] != codes[len(both) :]).sum()):
+            raise ValueError(
+                f"Modalities {holders[0]!r} and {holder!r} disagree on {key!r} for {n_differing:,} cells. "
+                f"Choose one, as in '{holders[0]}:{key}'."
+            )
+        if len(both) < len(other):
+            merged = pd.concat([merged, other.drop(both)])
+    return merged.reindex(range(data.n_obs)).rename(key)
+
+
+def _cleaned(column: pd.Series) -> pd.Series:
+    if pd.api.types.is_float_dtype(column):
+        # scanpy gives unreachable cells an infinite pseudotime.
+        return column.mask(column.isin([np.inf, -np.inf]))
+    if pd.api.types.is_numeric_dtype(column):
+        return column
+    column = column.mask(column.isin(_MISSING_TEXT))
+    if column.dtype == object and pd.api.types.infer_dtype(column) in ("integer", "floating", "mixed-integer-float"):
+        return pd.to_numeric(column)
+    return column
+
+
+def as_mask(values: Any, size: int, name: str) -> np.ndarray:
+    """Check a boolean mask, in which a missing value counts as False."""
+    if np.shape(values) != (size,):
+        raise ValueError(f"`{name}` must be a column's name or {size:,} booleans, not of shape {np.shape(values)}.")
+    values = pd.Series(np.asarray(values))
+    if values.dtype != bool and pd.api.types.infer_dtype(values.dropna()) not in ("boolean", "empty"):
+        raise TypeError(f"`{name}` must be boolean, not {values.dtype}.")
+    return values.astype("boolean").to_numpy(bool, na_value=False, copy=True)
+
+
+def read_mask_obs(data: Data, mask_obs: str | np.ndarray | None) -> np.ndarray:
+    """Return which cells to use."""
+    if mask_obs is None:
+        return np.ones(data.n_obs, bool)
+    mask = as_mask(read_column(data, mask_obs) if isinstance(mask_obs, str) else mask_obs, data.n_obs, "mask_obs")
+    if not mask.any():
+        raise ValueError("`mask_obs` selects no cell.")
+    return mask
+
+
+def _find_aligned(data: Data, slot: str, key: str) -> tuple[Any, np.ndarray]:
+    """Find ``key`` or ``"modality:key"`` in ``obsm`` or ``obsp``, and the cells that it covers."""
+    if key in getattr(data, slot):
+        return getattr(data, slot)[key], np.arange(data.n_obs)
+    places = {f"{name}:{own}": (name, own) for name, mod in modalities_of(data).items() for own in getattr(mod, slot)}
+    matches = [full for full, (_, own) in places.items() if key in (full, own)]
+    if not matches:
+        raise not_found(key, f"`{slot}`", [*getattr(data, slot), *places])
+    if len(matches) > 1:
+        raise ValueError(f"Several modalities have {key!r} in `{slot}`. Choose one of {matches}.")
+    name, own = places[matches[0]]
+    return getattr(data.mod[name], slot)[own], cell_positions(data, name)
+
+
+def read_embedding(data: Data, key: str) -> np.ndarray:
+    """Return an entry of ``obsm`` for every cell, with NaN for cells that its modality lacks."""
+    values, cells = _find_aligned(data, "obsm", key)
+    values = values.toarray() if sparse.issparse(values) else np.asarray(values)
+    embedding = np.full((data.n_obs, values[:1].size), np.nan, np.float32)
+    embedding[cells] = values.reshape(len(cells), -1)
+    return embedding
+
+
+def read_graph(data: Data, key: str) -> sparse.csr_array:
+    """Return an entry of ``obsp`` over every cell."""
+    values, cells = _find_aligned(data, "obsp", key)
+    edges = sparse.coo_array(values.compute() if hasattr(values, "compute") else values)
+    if not (np.isfinite(edges.data) & (edges.data >= 0)).all():
+        raise ValueError(f"The graph {key!r} has negative or non-finite weights. Pass connectivities.")
+    return sparse.csr_array((edges.data.astype(np.float32), (cells[edges.row], cells[edges.col])), (data.n_obs,) * 2)

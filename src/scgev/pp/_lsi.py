@@ -1,0 +1,142 @@
+"""Latent semantic indexing."""
+
+from typing import Literal
+
+import numpy as np
+
+from .. import _linalg, _slots
+from .._linalg import Matrix
+from .._slots import AUTO, Assay, Data, Fit, Keys, MaskVar, Projection, Slots
+
+_DEFAULT_N_COMPS = 50
+
+
+def lsi(
+    data: Data,
+    n_comps: int | None = None,
+    *,
+    modality: str | None = None,
+    layer: str | None = None,
+    mask_var: MaskVar = AUTO,
+    mask_obs: str | np.ndarray | None = None,
+    flavor: Literal["default", "original"] = "default",
+    key_added: str | None = None,
+    rng: int | np.random.Generator | None = 0,
+    device: str = "auto",
+    copy: bool = False,
+) -> Data | None:
+    """Reduce a matrix of counts by TF-IDF weighting and a truncated SVD.
+
+    This does the work of muon's ``atac.pp.tfidf`` and ``atac.tl.lsi``, but leaves ``X`` as it is. Values that are
+    already normalised are not normalised again. The first component is kept, though it usually tracks depth.
+
+    Parameters
+    ----------
+    data
+        An AnnData or a MuData.
+    n_comps
+        The number of components: 50, or fewer where the matrix has fewer.
+    modality
+        The modality or feature type to reduce, where there are several. By default the ATAC one.
+    layer
+        The matrix to use. By default ``layers["counts"]`` where it exists, else ``X``.
+    mask_var
+        A boolean array or column of ``var``. By default ``highly_variable`` where it exists; None takes all features.
+    mask_obs
+        The cells to fit on, as a boolean array or column of ``obs``. All cells get scores.
+    flavor
+        ``"default"`` weighs by TF-IDF and standardises the scores, as muon does. ``"original"`` is scJEGNN's published
+        first stage: it divides each log-normalised feature by its standard deviation and leaves the scores unscaled.
+    key_added
+        The key in ``obsm``, ``varm`` and ``uns``.
+    rng
+        The seed of the SVD.
+    device
+        ``"auto"``, ``"cpu"`` or ``"cuda"``.
+    copy
+        Return a changed copy and leave ``data`` as it is.
+
+    Returns
+    -------
+    The copy if ``copy=True``, otherwise None. Writes to the AnnData, or to the modality:
+
+    ``obsm["X_lsi"]``
+        The scores.
+    ``varm["LSI"]``
+        The right singular vectors, zero for unused features.
+    ``uns["lsi"]``
+        The fit, with ``stdev`` and each component's ``depth_correlation``.
+
+    Examples
+    --------
+    >>> import scgev
+    >>> mdata = scgev.datasets.simulate_multiome(300)
+    >>> scgev.pp.lsi(mdata, 20)
+    >>> mdata["atac"].obsm["X_lsi"].shape
+    (300, 20)
+    """
+    if flavor not in ("default", "original"):
+        raise ValueError(f"flavor must be 'default' or 'original', not {flavor!r}.")
+    data = _slots.prepare(data, copy)
+    keys = Keys("lsi", "X_lsi", "LSI") if key_added is None else _slots.slot_keys(data, "lsi", key_added)
+    mask = _slots.read_mask_obs(data, mask_obs)
+    assay = _slots.read_assay(
+        data, kind="atac", modality=modality, layer=layer, mask_var=mask_var, device=device, prefer_counts=True
+    )
+    used = mask[assay.cells]
+    normalize = assay.values == "counts"
+    logged = _logged(assay, normalize)
+    feature_weights = np.ones(len(assay.columns))
+    if flavor == "original":
+        feature_weights = _linalg.reciprocal(logged.select(used).moments().std)
+    elif normalize:
+        feature_weights = _linalg.inverse_document_frequency(assay.matrix.select(used))
+    weighted = logged.rescaled(columns=feature_weights)
+    fitted = weighted.select(used).cached()
+    svd = _linalg.truncated_svd(fitted, min(_DEFAULT_N_COMPS, *fitted.shape) if n_comps is None else n_comps, rng=rng)
+    if svd.rank < (n_comps or 1):
+        raise ValueError(f"The matrix has rank {svd.rank}, so n_comps can be at most {svd.rank}.")
+    loadings, scores = svd.loadings[:, : svd.rank], svd.scores[:, : svd.rank]
+    depth_correlation = _linalg.correlate(_slots.read_depth(data, assay)[used], scores)
+    is_scaled = flavor == "default"
+    fit = _slots.make_fit(
+        "lsi",
+        keys,
+        params={"n_comps": svd.rank, "flavor": flavor, "layer": assay.layer, "normalized_here": normalize},
+        assay=assay.record(),
+        stdev=svd.singular_values[: svd.rank] / np.sqrt(max(len(scores) - 1, 1)),
+        depth_correlation=depth_correlation,
+        feature_weights=feature_weights,
+        score_center=scores.mean(axis=0, dtype=float) if is_scaled else np.zeros(svd.rank),
+        score_factor=_linalg.reciprocal(scores.std(axis=0, dtype=float)) if is_scaled else np.ones(svd.rank),
+        features={
+            "names": assay.var_names,
+            "weights": loadings,
+            "correlations": _linalg.correlate_features(fitted, scores),
+        },
+        summary={"n_cells": len(scores), "n_features": len(loadings), "n_comps": svd.rank, "input": assay.values}
+        | {f"depth_correlation_{k}": value for k, value in enumerate(depth_correlation, 1)},
+    )
+    embedding = _standardized(scores if used.all() else weighted.dot(loadings), fit)
+    own = Slots(obsm={keys.obsm: embedding}, uns={keys.uns: fit}, modality=assay.modality)
+    _slots.write(data, own, *_slots.assay_slots([assay], keys.varm, [loadings]))
+    return data if copy else None
+
+
+def _logged(assay: Assay, normalize: bool) -> Matrix:
+    return _linalg.log_normalized(assay.matrix, assay.matrix.profile().row_sums) if normalize else assay.matrix
+
+
+def _standardized(scores: np.ndarray, fit: Fit) -> np.ndarray:
+    return ((scores - fit["score_center"]) * fit["score_factor"]).astype(np.float32)
+
+
+def project(query: Data, fit: Fit, *, layer: str | None, device: str) -> Projection:
+    """Score new cells with the reference's feature weights and singular vectors."""
+    (found,) = _slots.read_query(query, [fit["assay"]], layer=layer, device=device, prefer_counts=True)
+    assert found is not None
+    assay, weights = found.assay, fit["features"]["weights"] * fit["feature_weights"][:, None]
+    scores = _standardized(_logged(assay, fit["params"]["normalized_here"]).dot(weights[found.present]), fit)
+    if assay.modality is None:
+        return Projection(scores)
+    return Projection(_slots.spread(scores, assay.cells, query.n_obs), modality_scores={assay.modality: scores})
