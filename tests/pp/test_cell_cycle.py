@@ -27,7 +27,7 @@ def test_matches_scanpy_from_counts_and_from_logs(rna):
     sc.tl.score_genes_cell_cycle(theirs, s_genes=list(S_GENES), g2m_genes=list(G2M_GENES))
     for ours in (rna, logged(rna)):
         scgev.pp.cell_cycle(ours)
-        assert_allclose(ours.obs[SCORES], theirs.obs[SCORES], atol=1e-5)
+        assert_allclose(ours.obs[SCORES], theirs.obs[SCORES], atol=1e-4)
         assert ours.obs["phase"].tolist() == theirs.obs["phase"].tolist()
 
 

@@ -3,7 +3,7 @@
 import hashlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import reduce
+from functools import cached_property, reduce
 from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
@@ -53,7 +53,7 @@ class Assay:
         """The names of the matrix's columns."""
         return self.source.adata.var_names[self.columns].to_numpy(object)
 
-    @property
+    @cached_property
     def values(self) -> Kind:
         """Whether the matrix holds "counts", "normalized" or "scaled" values."""
         return classify(self.matrix)

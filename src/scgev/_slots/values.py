@@ -34,8 +34,16 @@ def classify(matrix: Matrix) -> Kind:
         return "normalized"
     trend = np.corrcoef(np.log(n_detected), np.log(typical))[0, 1]
     if profile.maximum > _LARGEST_LOG:
-        return "counts" if trend > -0.2 else "normalized"
-    return "counts" if trend > 0.3 and n_detected.mean() < 0.5 * matrix.shape[1] else "normalized"
+        has_long_tail = profile.maximum > 10 * typical.mean()
+        return "counts" if trend > (-0.2 if has_long_tail else 0.3) else "normalized"
+    if trend < 0.3 or n_detected.mean() > 0.5 * matrix.shape[1]:
+        return "normalized"
+    # Counts that were logged without normalising still grow with depth.
+    return "normalized" if matrix.apply(_gap_to_logged_count).profile().maximum < 1e-4 else "counts"
+
+
+def _gap_to_logged_count(values: np.ndarray) -> np.ndarray:
+    return np.abs(values - np.log1p(np.rint(np.expm1(values))))
 
 
 def describe(matrix: Matrix) -> dict[str, Any]:
