@@ -6,6 +6,7 @@ import numpy as np
 
 from scgev._gev.directions import leading_signs
 from scgev._gev.folds import assign_folds
+from scgev._linalg import correlate
 
 from .cohort import Cohort
 from .factors import Factors
@@ -56,5 +57,6 @@ def _normalized(fit: Factors, training: Training, response: np.ndarray) -> Facto
     scores = left.T @ (training.data.X @ fit.right)
     spread = scores.std(axis=0)
     strongest = scores[:, spread.argmax(axis=0), np.arange(scores.shape[2])]
-    signs = np.where((response - response.mean()) @ strongest < 0, -1, 1)
+    trend = correlate(response, strongest)
+    signs = np.where(np.abs(trend) > 1e-4, np.sign(trend), leading_signs(fit.right))
     return Factors(left, fit.right * signs / np.maximum(spread.max(axis=0), 1e-6 * spread.max() or 1), fit.objective)

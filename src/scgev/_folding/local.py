@@ -8,8 +8,9 @@ from .full import FullCovariance, alternate
 # Local fits are made around this many samples, which keeps the cost linear in the number of samples.
 MAX_ANCHORS = 200
 _REFINEMENTS = 6
-_RIDGE = 1.0
-_WIDTH = 1.0
+_RIDGE = 0.1
+_WIDTH = 1.2
+_SMALLEST_WEIGHT = 1e-4
 
 
 def outer_product_of_gradients(
@@ -44,16 +45,20 @@ def _local_moments(
     space = RowSpace(position)
     position = space.coordinates * np.sqrt(len(flat) / space.energy)
     dimension = position.shape[1]
-    width = _WIDTH * len(flat) ** (-1 / (dimension + 6)) * dimension**0.25 * 1.2
+    width = _WIDTH * len(flat) ** (-1 / (dimension + 6)) * dimension**0.25
     local = np.empty((len(anchors), flat.shape[1], flat.shape[1]))
     moments = np.empty((len(anchors), response.shape[1], flat.shape[1]))
     for j, anchor in enumerate(anchors):
-        weights = np.exp(-np.square(position - position[anchor]).sum(axis=1) / (2 * width**2))
-        weights /= weights.sum()
+        distances = np.square(position - position[anchor]).sum(axis=1)
+        # The anchor counts as its nearest neighbour does, or it would fill the window alone in many dimensions.
+        distances[anchor] = np.partition(distances, 1)[1]
+        weights = np.exp((distances[anchor] - distances) / (2 * width**2))
+        near = weights > _SMALLEST_WEIGHT
+        weights, members = weights[near] / weights[near].sum(), flat[near]
         root = np.sqrt(weights)[:, None]
-        weighted = (flat - weights @ flat) * root
+        weighted = (members - weights @ members) * root
         # A window that holds few samples for its entries leans on the global covariance.
-        ridge = _RIDGE * 0.1 * flat.shape[1] * (weights @ weights)
+        ridge = _RIDGE * flat.shape[1] * (weights @ weights)
         local[j] = weighted.T @ weighted + ridge * covariance.matrix
-        moments[j] = (response * root).T @ weighted
+        moments[j] = (response[near] * root).T @ weighted
     return local, moments

@@ -1,6 +1,6 @@
 """Dimension folding on plain three-way arrays."""
 
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -81,7 +81,7 @@ class DimensionFolding(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEs
         self.n_slices = n_slices
         self.random_state = random_state
 
-    def fit(self, X: ArrayLike, y: ArrayLike, groups: ArrayLike | None = None) -> Self:
+    def fit(self, X: ArrayLike, y: Any, groups: ArrayLike | None = None) -> Self:
         """Fit to samples x rows x columns.
 
         `y` names classes where it holds text, booleans or at most ten distinct integers; otherwise it is a number.
@@ -131,7 +131,7 @@ class DimensionFolding(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEs
         return tags
 
 
-def _matrices(X: ArrayLike) -> np.ndarray:
+def _matrices(X: Any) -> np.ndarray:
     X = check_array(X, allow_nd=True, ensure_all_finite=False, dtype=(np.float64, np.float32))
     if X.ndim != 3:
         raise ValueError(f"X must be samples x rows x columns, but has shape {X.shape}. Reshape it.")
