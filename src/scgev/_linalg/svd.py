@@ -31,7 +31,7 @@ class SVD:
         return int(np.count_nonzero(self.singular_values))
 
 
-def truncated_svd(matrix: Matrix, n_comps: int, *, rng: int | np.random.Generator | None = 0, tol: float = 0.02) -> SVD:
+def truncated_svd(matrix: Matrix, n_comps: int, *, rng: int | np.random.Generator | None = 0, tol: float = 0.05) -> SVD:
     """Find the leading singular vectors of ``matrix``, which should be `Matrix.cached`.
 
     Block Lanczos runs on ``X'X``, one pass a step, until a step raises the eigenvalues by less than ``tol`` on average.

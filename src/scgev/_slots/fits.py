@@ -59,7 +59,7 @@ def _plain(value: Any) -> Any:
         array = np.asarray(value)
         if array.ndim == 0:
             return array.item()
-        return array.astype(str).astype(object) if array.dtype.kind in "UT" else array
+        return array.astype(object) if array.dtype.kind in "UT" else array
     return value.item() if isinstance(value, np.generic) else value
 
 
