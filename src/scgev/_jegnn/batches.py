@@ -1,0 +1,88 @@
+"""Batch offsets that vary from one soft cluster of cells to the next."""
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn.functional import normalize, threshold
+
+# Each round's number of clusters, as a share of the most. Coarse clusters span batches while those are still apart.
+_ROUNDS = (0.25, 0.25, 0.25, 0.5, 0.5, 1.0, 1.0)
+_MAX_CLUSTERS = 100
+_TEMPERATURE = 0.015
+# An offset that rests on this many cells is believed by half.
+_PRIOR_CELLS = 10.0
+_CELLS_FOR_CLUSTERS = 8192
+_TINY = 1e-6
+
+
+def remove_offsets(features: Tensor, batches: np.ndarray, rng: np.random.Generator, *, onto_first: bool) -> Tensor:
+    """Move the batches onto their common mean in each cluster, or with ``onto_first`` onto batch 0.
+
+    Batches are compared only within clusters that they share, so a difference in composition is not an offset.
+    """
+    order = np.argsort(batches, kind="stable")
+    sizes = np.unique(batches, return_counts=True)[1].tolist()
+    if len(sizes) == 1:
+        return features
+    # Sorted by batch, each batch's rows are a view.
+    features = features[order]
+    sample = rng.permutation(len(features))[:_CELLS_FOR_CLUSTERS]
+    most = min(_MAX_CLUSTERS, len(features) ** 0.5)
+    center = features.mean(dim=0)
+    means = torch.stack([(own.mean(dim=0) - center) / (1 + _PRIOR_CELLS / len(own)) for own in features.split(sizes)])
+    metric = _discounting(10 * means.T @ means / len(means), features[sample])
+    corrected, weights = features, features[sample, :0]
+    for number, share in enumerate(_ROUNDS, 1):
+        points = normalize((corrected - center) @ metric)
+        centroids = _centroids(points[sample], weights, max(1, int(share * most)))
+        membership = _membership(points, centroids)
+        # Earlier rounds only improve the clusters; the last removes what the one before it left.
+        start = corrected if number == len(_ROUNDS) else features
+        corrected = _subtract_offsets(start, membership, sizes, onto_first)
+        weights, sampled = membership[sample], corrected[sample]
+        fitted = weights @ (weights.T @ sampled / (weights.sum(dim=0)[:, None] + _TINY))
+        residuals = features[sample] - fitted
+        metric = _discounting(residuals.T @ residuals / len(sample), sampled - fitted)
+    return corrected[np.argsort(order)]
+
+
+def _discounting(nuisance: Tensor, residuals: Tensor) -> Tensor:
+    """Return the map that shortens directions in which the ``nuisance`` covariance exceeds the residuals' variance."""
+    values, vectors = torch.linalg.eigh(nuisance)
+    return vectors * (1 + values.clamp(min=0) / (residuals.var(dim=0, correction=0).mean() + _TINY)).rsqrt()
+
+
+def _membership(points: Tensor, centroids: Tensor) -> Tensor:
+    similarity = points @ (centroids.T / _TEMPERATURE)
+    # Denormal numbers would slow the exponential and every later product.
+    similarity.sub_(similarity.amax(dim=1, keepdim=True)).clamp_(min=-30)
+    return threshold(similarity.softmax(dim=1), _TINY, 0, inplace=True)
+
+
+def _centroids(points: Tensor, previous: Tensor, n_clusters: int) -> Tensor:
+    """Run soft spherical k-means on shuffled points, from the ``previous`` membership if it has as many clusters."""
+    centroids = normalize(previous.T @ points) if previous.shape[1] == n_clusters else points[:n_clusters]
+    for _ in range(3):
+        centroids = normalize(_membership(points, centroids).T @ points)
+    return centroids
+
+
+def _subtract_offsets(features: Tensor, membership: Tensor, sizes: list[int], onto_first: bool) -> Tensor:
+    """Fit ``mean[batch, cluster] = center[cluster] + shift[batch] + interaction``, shrinking the last two."""
+    by_batch = list(zip(membership.split(sizes), features.split(sizes), strict=True))
+    counts = torch.stack([weights.sum(dim=0) for weights, _ in by_batch])[..., None]
+    means = torch.stack([weights.T @ own for weights, own in by_batch]) / (counts + _TINY)
+    trust = counts / (counts + _PRIOR_CELLS)
+    batch_share = counts.sum(dim=1, keepdim=True) / len(features)
+    shift = torch.zeros_like(means[:, :1])
+    for _ in range(10):
+        centers = (trust * (means - shift)).sum(dim=0) / (trust.sum(dim=0) + _TINY)
+        shift = (trust * (means - centers)).sum(dim=1, keepdim=True) / (trust.sum(dim=1, keepdim=True) + 0.25)
+        shift -= (batch_share * shift).sum(dim=0)
+    offsets = shift + trust * (means - shift - centers)
+    if onto_first:
+        offsets = offsets - offsets[0]
+    corrected = features.clone()
+    for own, (weights, _), offset in zip(corrected.split(sizes), by_batch, offsets, strict=True):
+        own.addmm_(weights, offset, alpha=-1)
+    return corrected

@@ -1,0 +1,85 @@
+"""Stage 1: from one modality's matrix to a few components."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from .._linalg import Matrix, correlate_features, log_normalized, reciprocal, truncated_svd
+from .settings import Settings
+
+# Components with less signal than this, in units of the noise variance, are dropped.
+_MIN_SIGNAL = 0.05
+
+
+@dataclass(frozen=True)
+class Reduction:
+    """A modality's ``scores``, the ``weighted`` matrix that they come from, and the ``recipe`` for new cells."""
+
+    scores: np.ndarray
+    weighted: Matrix
+    spread: np.ndarray
+    recipe: dict[str, Any]
+
+    def explain(self, embedding: np.ndarray, coefficients: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Return the features' standardised weights in ``scores @ coefficients``, and correlations with the axes."""
+        weights = np.multiply(self.recipe["loadings"] @ coefficients, self.spread[:, None], dtype=np.float32)
+        return weights, correlate_features(self.weighted, embedding)
+
+
+def reduce_modality(
+    matrix: Matrix, n_comps: int | None, settings: Settings, *, is_counts: bool, is_atac: bool, rng: np.random.Generator
+) -> Reduction:
+    """Weigh the matrix and take its truncated SVD."""
+    recipe: dict[str, Any] = {"is_counts": is_counts, "denoise": settings.denoise}
+    if not settings.denoise:
+        recipe["feature_weights"] = reciprocal(_logged(matrix, recipe).moments().std)
+    elif is_atac and not is_counts:  # normalised peaks are TF-IDF values already
+        recipe["feature_weights"] = np.ones(matrix.shape[1])
+    else:
+        detected = matrix.apply(_is_detected).moments().mean
+        recipe["feature_weights"] = np.log1p(1 / (detected + 1 / matrix.shape[0]))
+    weighted = _weighted(matrix, recipe, slice(None)).cached()
+    moments = weighted.moments()
+    center = moments.mean if settings.denoise else np.zeros(matrix.shape[1])
+    default = settings.n_lsi_atac if is_atac else settings.n_lsi_other
+    # The last component marks the noise floor, and the very smallest of a narrow matrix lie far below it.
+    room = max(1, 3 * min(matrix.shape) // 4) if settings.denoise else min(matrix.shape)
+    svd = truncated_svd(weighted.standardized(center), n_comps or min(default, room), rng=rng)
+    if svd.rank < (n_comps or 1):
+        raise ValueError(
+            f"A modality has rank {svd.rank}, so n_lsi can be at most that. Leave out a constant modality."
+        )
+    deviations = svd.singular_values[: svd.rank] / np.sqrt(matrix.shape[0])
+    factors = (_signal_factors(deviations) if settings.denoise else np.ones(svd.rank)).astype(np.float32)
+    recipe |= {"center": center, "loadings": svd.loadings[:, : len(factors)] * factors}
+    return Reduction(svd.scores[:, : len(factors)] * factors, weighted, moments.std, recipe)
+
+
+def reduce_query(matrix: Matrix, recipe: dict[str, Any], present: np.ndarray) -> np.ndarray:
+    """Score new cells whose columns are the features ``present``; the others count as average."""
+    return _weighted(matrix, recipe, present).standardized(recipe["center"][present]).dot(recipe["loadings"][present])
+
+
+def _is_detected(values: np.ndarray) -> np.ndarray:
+    return (values != 0).astype(np.float32)
+
+
+def _logged(matrix: Matrix, recipe: dict[str, Any]) -> Matrix:
+    if not recipe["is_counts"]:
+        return matrix
+    return matrix.apply(np.log1p) if recipe["denoise"] else log_normalized(matrix, matrix.profile().row_sums)
+
+
+def _weighted(matrix: Matrix, recipe: dict[str, Any], present: np.ndarray | slice) -> Matrix:
+    weighted = _logged(matrix, recipe).rescaled(columns=recipe["feature_weights"][present])
+    if recipe["denoise"]:
+        return weighted.rescaled(rows=reciprocal(np.sqrt(weighted.squared_row_norms())))
+    return weighted
+
+
+def _signal_factors(deviations: np.ndarray) -> np.ndarray:
+    """Scale each component to the variance of its signal, in units of the noise. That also weighs the modalities."""
+    signal = (deviations / deviations[-1]) ** 2 - 1
+    kept = max(1, np.count_nonzero(signal > _MIN_SIGNAL))
+    return np.sqrt(signal[:kept].clip(min=_MIN_SIGNAL)) / deviations[:kept]

@@ -1,0 +1,56 @@
+"""The two flavors, as values of one set of parameters."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Settings:
+    """What each stage does. A fit stores these, so projection does not depend on later defaults."""
+
+    #: Whether LSI weighs by TF-IDF and shrinks to the noise floor, and cells keep unit length throughout.
+    denoise: bool = True
+    n_lsi_atac: int = 56
+    n_lsi_other: int = 56
+    batch_offsets: bool = True
+    n_neighbors: int = 15
+    encoder_widths: tuple[int, ...] = (128,)
+    batch_norm: bool = False
+    dropout: float = 0.0
+    n_free_latents: int = 16
+    #: Whether the network refines the last graph layer. Otherwise its latent layer is the embedding.
+    residual: bool = True
+    #: Corruption of the network's input: Gaussian noise for one labelled cell, and other cells' batch offsets.
+    noise: float = 0.4
+    offset_noise: float = 0.7
+    #: The weights of the losses.
+    reconstruction: float = 0.2
+    cell_type: float = 1.0
+    consistency: float = 1.0
+    random_batch: float = 0.0
+    cell_cycle: float = 1.0
+    #: What the residual embedding takes from the network.
+    cross_modal_gain: float = 1.0
+    label_gain: float = 1.0
+    cycle_gain: float = 0.5
+
+
+FLAVORS = {
+    "default": Settings(),
+    "original": Settings(
+        denoise=False,
+        n_lsi_atac=65,
+        n_lsi_other=100,
+        batch_offsets=False,
+        n_neighbors=0,
+        encoder_widths=(150, 120, 100),
+        batch_norm=True,
+        dropout=0.2,
+        n_free_latents=5,
+        residual=False,
+        noise=0.0,
+        offset_noise=0.0,
+        reconstruction=1.0,
+        consistency=0.0,
+        random_batch=1.0,
+    ),
+}
