@@ -13,9 +13,15 @@ def slice_response(values: np.ndarray, n_slices: int) -> np.ndarray:
     return np.unique((_quantiles(values) * n_slices).astype(int), return_inverse=True)[1]
 
 
-def class_coding(counts: np.ndarray) -> np.ndarray:
-    """Return classes x (classes - 1) scores that have mean 0 and covariance I over classes of these sizes."""
+def class_coding(counts: np.ndarray, *, symmetric: bool = False) -> np.ndarray:
+    """Return classes x (classes - 1) scores that have mean 0 and covariance I over classes of these sizes.
+
+    `symmetric` gives the same Ω with one score for each class. An entrywise penalty needs that, or it would depend
+    on the order of the classes.
+    """
     root = np.sqrt(counts / counts.sum())
+    if symmetric:
+        return np.diag(1 / root) - root
     return np.linalg.qr(root[:, None], mode="complete")[0][:, 1:] / root[:, None]
 
 

@@ -10,7 +10,7 @@ from .descent import descend
 from .fista import fista, largest_eigenvalue
 
 MAX_ITERATIONS = 10_000
-_CPU = torch.device("cpu")
+CPU = torch.device("cpu")
 
 
 def solve(
@@ -22,7 +22,7 @@ def solve(
     group: bool = True,
     start: np.ndarray | None = None,
     tolerance: float = 1e-6,
-    device: torch.device = _CPU,
+    device: torch.device = CPU,
 ) -> np.ndarray:
     """Return the features x components minimiser, to a KKT violation of `tolerance`.
 

@@ -1,0 +1,103 @@
+"""Judging fitted directions cell by cell, on the folds that they did not see."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import softmax
+
+from .moments import Split
+from .predictors import Discriminant, Polynomial, Predictor, temperature
+from .responses import slice_response
+from .study import MAX_CLASSES, N_SLICES, Design
+
+_MAX_ROWS = 20_000
+_ROWS_PER_STRATUM = 20
+
+
+@dataclass(frozen=True)
+class Model:
+    """Directions on every split, splits x features x scores, and what they predict for `Holdout.rows`.
+
+    `scores` and `predicted` (numbers, or codes) are out of fold, and `predictor` belongs to the first split.
+    """
+
+    features: np.ndarray
+    weights: np.ndarray
+    scores: np.ndarray
+    predictor: Predictor
+    predicted: np.ndarray
+
+
+class Holdout:
+    """The cells on which predictions are calibrated and scored: all, or a subsample with every class and sample."""
+
+    def __init__(self, design: Design, splits: Sequence[Split]) -> None:
+        self.design, self.splits, study = design, splits, design.study
+        strata = np.zeros(len(study.order), int) if study.samples is None else study.samples
+        if study.kind != "numeric":
+            strata = strata * MAX_CLASSES + study.response.astype(int)
+        _, strata, sizes = np.unique(strata[study.order], return_inverse=True, return_counts=True)
+        wanted = np.maximum(sizes * _MAX_ROWS / len(strata), min(_ROWS_PER_STRATUM, _MAX_ROWS / len(sizes)))
+        chances = np.minimum(wanted / sizes, 1)[strata]
+        taken = np.arange(len(strata)) < chances * len(strata)
+        self.rows = study.order[taken]
+        self.represented = 1 / chances[taken]
+        self.weights = self.represented * design.weights[self.rows]
+        self.response, self.folds = study.response[self.rows], splits[0].moments.folds[self.rows]
+        self.samples = None if study.samples is None else study.samples[self.rows]
+
+    def values(self, features: np.ndarray) -> np.ndarray:
+        """Return rows x features, standardised, in one pass."""
+        if not len(features):
+            return np.zeros((len(self.rows), 0), np.float32)
+        return self.design.Z.select(self.rows, features).dense()
+
+    def error(self, predicted: np.ndarray) -> float:
+        """Return the mean squared error of a numeric response's predictions."""
+        return float(np.average((predicted - self.response) ** 2, weights=self.weights))
+
+    def out_of_fold(self, by_split: Sequence[np.ndarray] | np.ndarray) -> np.ndarray:
+        """Take each row from the split that held it out."""
+        return np.asarray(by_split)[self.folds + 1, np.arange(len(self.rows))]
+
+    def training_weights(self) -> np.ndarray:
+        """Return splits x rows."""
+        return np.array([split.train[self.folds] * self.weights for split in self.splits])
+
+    def linear_model(self, features: np.ndarray, weights: np.ndarray, values: np.ndarray) -> Model:
+        """Attach the best predictor to weights that regress the response scores on the features."""
+        scores = values @ weights.astype(np.float32)
+        candidates = [self._by_discriminant(scores)]
+        if self.design.study.kind == "numeric":
+            candidates.append(self._by_line(scores))
+            candidates.sort(key=lambda candidate: self.error(candidate[1]))
+        return Model(features, weights, self.out_of_fold(scores), *candidates[0])
+
+    def _by_line(self, scores: np.ndarray) -> tuple[Predictor, np.ndarray]:
+        """The response is a linear function of the response scores, exactly so in the default flavor."""
+        F = self.design.scores[self.rows]
+        slopes = np.linalg.lstsq(F - F.mean(axis=0), self.response - self.response.mean(), rcond=1e-5)[0]
+        lines, weights = scores @ slopes, self.training_weights()
+        intercepts = ((self.response - lines) * weights).sum(axis=1) / weights.sum(axis=1)
+        predictor = Polynomial(slopes[:, None], np.array([intercepts[0], 1]), 1, np.array([[-np.inf], [np.inf]]))
+        return predictor, self.out_of_fold(lines + intercepts[:, None])
+
+    def _by_discriminant(self, scores: np.ndarray) -> tuple[Predictor, np.ndarray]:
+        is_numeric = self.design.study.kind == "numeric"
+        if is_numeric:
+            codes = slice_response(self.response, N_SLICES)
+            values = np.bincount(codes, self.weights * self.response) / np.bincount(codes, self.weights)
+        else:
+            codes, values = self.response.astype(int), np.arange(self.design.study.response.max() + 1)
+        fits = [
+            Discriminant.fit(own.astype(float), codes, weights, values)
+            for own, weights in zip(scores, self.training_weights(), strict=True)
+        ]
+        evidence, log_priors = np.empty((2, len(codes), len(values)))
+        for fold, fit in enumerate(fits[1:]):
+            held = self.folds == fold
+            evidence[held], log_priors[held] = fit.evidence(scores[fold + 1, held]), fit.log_priors
+        factor = temperature(evidence, log_priors, codes, self.weights)
+        posterior = softmax(factor * evidence + log_priors, axis=1)
+        return fits[0].tempered(factor), posterior @ values if is_numeric else posterior.argmax(axis=1)

@@ -1,0 +1,96 @@
+"""Second moments of each fold, from which every training and held-out quantity follows without another pass."""
+
+import numpy as np
+
+from scgev._linalg import Matrix, require_memory
+
+from .covariates import invert_covariates
+
+
+class FoldMoments:
+    """Products of the standardised features Z, the response scores F and the covariates Q, summed within each fold.
+
+    `side` holds F and then Q. Columns of Z'Z are fetched on demand, for the features in `working`. Weights elsewhere in the package have one
+    row for each of those, in that order; as the set only grows at its end, shorter weights stay valid.
+    """
+
+    def __init__(self, Z: Matrix, side: np.ndarray, n_scores: int, folds: np.ndarray) -> None:
+        self.Z, self.n_scores, self.folds = Z, n_scores, folds
+        self.counts = np.bincount(folds)
+        self.cross = np.asarray(Z.tdot(side, groups=folds), dtype=float)  # folds x features x (F, Q)
+        parts = (side[folds == fold].astype(float) for fold in range(len(self.counts)))
+        self.side = np.stack([part.T @ part for part in parts])  # folds x (F, Q) x (F, Q)
+        self.working = np.zeros(0, int)
+        self.gram = np.zeros((len(self.counts), 0, 0))  # folds x working x working
+        self._panels: list[np.ndarray] = []  # each folds x features x some of the working set
+
+    def fetch(self, features: np.ndarray) -> None:
+        """Add features to the working set, in one pass."""
+        known, size = len(self.working), len(self.working) + len(features)
+        require_memory(
+            len(self.counts) * size * (4 * self.Z.shape[1] + 16 * size),
+            f"Cross-validating {size:,} candidates among {self.Z.shape[1]:,} features",
+            "Lower max_features, or restrict the features with mask_var.",
+        )
+        panel = np.asarray(self.Z.gram(right=features, groups=self.folds), dtype=np.float32)
+        self._panels.append(panel)
+        self.working = np.r_[self.working, features]
+        gram = np.empty((len(panel), size, size))
+        gram[:, :known, :known] = self.gram
+        gram[:, :, known:] = panel[:, self.working]
+        gram[:, known:, :known] = gram[:, :known, known:].transpose(0, 2, 1)
+        self.gram = gram
+
+    def products(self, shares: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        """Return Σ_g Z_g'Z_g W diag(shares[g]) over all features, for working set x columns weights W."""
+        total, start = np.zeros((self.Z.shape[1], weights.shape[1]), np.float32), 0
+        for panel in self._panels:
+            rows = weights[start : start + panel.shape[2]]
+            start += panel.shape[2]
+            if rows.any():
+                for block, share in zip(panel, shares, strict=True):
+                    total += block @ (rows * share).astype(np.float32)
+        return total
+
+
+class Split:
+    """Σ and U of some folds, with the covariates partialled out, and the moments of the other folds."""
+
+    def __init__(self, moments: FoldMoments, train: np.ndarray) -> None:
+        self.moments, self.train = moments, train
+        self.shares = train / moments.counts[train].sum()
+        k = moments.n_scores
+        cross, side = np.tensordot(self.shares, moments.cross, 1), np.tensordot(self.shares, moments.side, 1)
+        inverse = invert_covariates(side[k:, k:])
+        self.confounding = cross[:, k:]  # Z'Q/n
+        self.feature_slopes, self.score_slopes = self.confounding @ inverse, inverse @ side[k:, :k]
+        self.target = cross[:, :k] - self.confounding @ self.score_slopes
+        self._gram = np.zeros((0, 0))
+
+    @property
+    def gram(self) -> np.ndarray:
+        """Σ on the working set."""
+        working = self.moments.working
+        if len(self._gram) < len(working):
+            self._gram = np.tensordot(self.shares, self.moments.gram, 1)
+            self._gram -= self.confounding[working] @ self.feature_slopes[working].T
+        return self._gram
+
+    def held_out_error(self, weights: np.ndarray) -> np.ndarray:
+        """Return each score's held-out sum of squared errors, for (stacked) weights on the working set."""
+        moments, k = self.moments, self.moments.n_scores
+        (fold,) = np.flatnonzero(~self.train)
+        features = moments.working[: weights.shape[-2]]
+        flat = np.moveaxis(weights, -2, 0).reshape(len(features), -1)
+        # The error is (F, Q) times `side`, less Z times the weights.
+        side = np.tile(np.vstack([np.eye(k), -self.score_slopes]), flat.shape[1] // k)
+        side[k:] += self.feature_slopes[features].T @ flat
+        mixed = moments.gram[fold, : len(flat), : len(flat)] @ flat - 2 * moments.cross[fold, features] @ side
+        errors = (flat * mixed).sum(axis=0) + (side * (moments.side[fold] @ side)).sum(axis=0)
+        return errors.reshape(*weights.shape[:-2], k)
+
+
+def cross_validation(moments: FoldMoments) -> list[Split]:
+    """Return the split that trains on everything, then one that holds out each fold."""
+    n_folds = len(moments.counts)
+    return [Split(moments, np.arange(n_folds) != fold) for fold in range(-1, n_folds)]

@@ -1,0 +1,157 @@
+"""Choosing the penalty, the reweighting and the relaxation by cross-validation, within a budget of features."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from .moments import Split
+from .path import count_features, penalty_path, widened
+from .problem import Problem
+
+_GRID = np.geomspace(1, 0.005, 36)  # of the largest penalty
+_REWEIGHTED_GRID = np.geomspace(3, 0.01, 9)  # of the path's best penalty
+_RELAXED_GRID = np.array([0.5, 0.2, 0.0])  # of a solution's own penalty
+_PATIENCE = 3  # penalties past the least error at which the path stops
+_PILOT_LAG = 2  # reweighting starts this many penalties past the best, since it can only remove features
+
+
+@dataclass(frozen=True)
+class Budget:
+    """The most features to keep from each part of the matrix; `parts` gives each feature's part."""
+
+    limits: np.ndarray
+    parts: np.ndarray
+
+    def keep(self, features: np.ndarray, sizes: np.ndarray) -> np.ndarray:
+        """Return the positions of the largest nonzero sizes that fit."""
+        order = np.argsort(-sizes)[: np.count_nonzero(sizes)]
+        parts = self.parts[features[order]]
+        return np.sort(np.concatenate([order[parts == part][:limit] for part, limit in enumerate(self.limits)]))
+
+
+@dataclass(frozen=True)
+class Curve:
+    """One family of solutions: each penalty's number of features, and its error in each fold."""
+
+    name: str
+    penalties: np.ndarray
+    n_features: np.ndarray
+    errors: np.ndarray
+
+
+@dataclass(frozen=True)
+class Choice:
+    """One solution on every split: splits x working set x scores weights, and the factors of their penalties."""
+
+    curve: str
+    penalty: float
+    weights: np.ndarray
+    factors: np.ndarray
+    cost: float
+
+
+class Selection:
+    """Tries families of solutions and keeps the best one in `choice`."""
+
+    def __init__(
+        self, splits: Sequence[Split], problem: Problem, budget: Budget, *, at_least: int, feature_price: float
+    ) -> None:
+        self.splits, self.problem, self.budget = splits, problem, budget
+        self._at_least, self._feature_price = at_least, feature_price
+        self.curves: list[Curve] = []
+        self.choice = Choice("path", 0.0, np.zeros(0), np.zeros(0), np.inf)
+
+    def at_penalty(self, penalty: float) -> None:
+        """Take one given penalty, reached along the path."""
+        grid = self.problem.largest_penalty(self.splits[0]) * _GRID
+        *_, stretch = penalty_path(self.splits, self.problem, np.r_[grid[grid > penalty], penalty], np.iinfo(int).max)
+        self._offer("path", np.array([penalty]), stretch[-1:])
+
+    def along_path(self, max_features: int) -> tuple[float, np.ndarray]:
+        """Try the path until its error rises or it passes `max_features`; return its best penalty and a pilot."""
+        grid = self.problem.largest_penalty(self.splits[0]) * _GRID
+        path: list[np.ndarray] = []
+        errors: list[np.ndarray] = []
+        for stretch in penalty_path(self.splits, self.problem, grid, max_features):
+            path.extend(stretch)
+            errors.extend(self.problem.errors(self.splits, stretch))
+            best = int(np.argmin(np.mean(errors, axis=1)))
+            if len(path) > max(best + _PATIENCE, 2 * _PATIENCE):
+                break
+        weights = np.array([widened(own, len(self.splits[0].moments.working)) for own in path])
+        pilot = weights[min(best + _PILOT_LAG, len(path) - 1)].copy()
+        self._offer("path", grid[: len(path)], weights, errors=np.array(errors))
+        return grid[best], pilot
+
+    def reweighted(self, penalty: float, pilot: np.ndarray) -> None:
+        """Try the pilot's features again, each with a penalty inverse to its weight (the adaptive lasso)."""
+        lengths = np.linalg.norm(pilot, axis=-1)
+        factors = np.divide(lengths.max(axis=1, keepdims=True), lengths, out=np.zeros_like(lengths), where=lengths > 0)
+        penalties = penalty * _REWEIGHTED_GRID
+        self._offer("reweighted", penalties, self._solve_within(pilot, penalties, factors), factors)
+
+    def relaxed(self) -> None:
+        """Try the best solution's features with less and less of its penalty."""
+        choice = self.choice
+        if choice.weights[0].any():
+            penalties = choice.penalty * _RELAXED_GRID
+            weights = self._solve_within(choice.weights, penalties, choice.factors)
+            self._offer("relaxed", penalties, weights, choice.factors)
+
+    def record(self) -> dict[str, Any]:
+        """Return the curves as arrays of curves x penalties, filled up with NaN."""
+        length = max(len(curve.penalties) for curve in self.curves)
+
+        def table(rows: Iterable[np.ndarray]) -> np.ndarray:
+            return np.array([np.r_[row, np.full(length - len(row), np.nan)] for row in rows])
+
+        root = np.sqrt(len(self.splits) - 1)
+        return {
+            "curves": [curve.name for curve in self.curves],
+            "penalties": table(curve.penalties for curve in self.curves),
+            "n_features": table(curve.n_features for curve in self.curves),
+            "errors": table(curve.errors.mean(axis=1) for curve in self.curves),
+            "standard_errors": table(curve.errors.std(axis=1, ddof=1) / root for curve in self.curves),
+            "chosen": [self.choice.penalty if curve.name == self.choice.curve else np.nan for curve in self.curves],
+            "measure": "held-out squared error of the response scores",
+        }
+
+    def _solve_within(self, starts: np.ndarray, penalties: np.ndarray, factors: np.ndarray) -> np.ndarray:
+        weights = np.zeros((len(penalties), *starts.shape))
+        for s, split in enumerate(self.splits):
+            rows = np.flatnonzero(starts[s].any(axis=1))
+            weights[:, s, rows] = list(self.problem.solve(split, rows, penalties, starts[s, rows], factors[s, rows]))
+        return weights
+
+    def _offer(
+        self,
+        name: str,
+        penalties: np.ndarray,
+        weights: np.ndarray,
+        factors: np.ndarray | None = None,
+        errors: np.ndarray | None = None,
+    ) -> None:
+        factors = np.ones(weights.shape[1:3]) if factors is None else factors
+        if self._cut_to_budget(penalties, weights, factors) or errors is None:
+            errors = self.problem.errors(self.splits, weights)
+        sizes = count_features(weights[:, 0])
+        self.curves.append(Curve(name, penalties, sizes, errors))
+        costs = errors.mean(axis=1) * (1 + self._feature_price * sizes)
+        costs[(sizes > 0) & (sizes < min(self._at_least, sizes.max()))] = np.inf
+        if name != "path":
+            costs[sizes < self._at_least] = np.inf
+        if costs[best := costs.argmin()] < self.choice.cost:
+            self.choice = Choice(name, float(penalties[best]), weights[best].copy(), factors, float(costs[best]))
+
+    def _cut_to_budget(self, penalties: np.ndarray, weights: np.ndarray, factors: np.ndarray) -> bool:
+        """Solve each solution that is too large again on its largest rows, in place; tell whether there was one."""
+        working, was_cut = self.splits[0].moments.working, False
+        for step, s in np.argwhere(count_features(weights) > self.budget.limits.min()):
+            own = weights[step, s]
+            rows = self.budget.keep(working, np.linalg.norm(own, axis=1))
+            if len(rows) < count_features(own):
+                (kept,) = self.problem.solve(self.splits[s], rows, [penalties[step]], own[rows], factors[s, rows])
+                own[:], own[rows], was_cut = 0, kept, True
+        return was_cut

@@ -1,0 +1,59 @@
+"""What a user can choose about a SIR or LDA fit."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from numbers import Integral, Real
+from typing import Literal, TypeAlias
+
+Flavor: TypeAlias = Literal["default", "original"]
+Loss: TypeAlias = Literal["squared", "huber"]
+Sparsity: TypeAlias = Literal["features", "entries"]
+
+
+@dataclass(frozen=True)
+class Settings:
+    """The checked keywords, and the steps that they switch on."""
+
+    n_comps: int | None = None
+    max_features: int | Mapping[str, int] | None = None
+    penalty: float | None = None
+    sparsity: Sparsity | None = None
+    loss: Loss = "squared"
+    robust: bool = False
+    refine: bool = True
+    flavor: Flavor = "default"
+    n_folds: int = 5
+    n_subsamples: int = 0
+
+    def __post_init__(self) -> None:
+        choices = {
+            "flavor": ("default", "original"),
+            "loss": ("squared", "huber"),
+            "sparsity": (None, "features", "entries"),
+        }
+        for name, allowed in choices.items():
+            if getattr(self, name) not in allowed:
+                raise ValueError(f"{name} must be one of {allowed}, not {getattr(self, name)!r}.")
+        budgets = self.max_features.values() if isinstance(self.max_features, Mapping) else [self.max_features]
+        for name, value in [("n_comps", self.n_comps), *(("max_features", budget) for budget in budgets)]:
+            if value is not None:
+                _check_count(name, value, 1)
+        _check_count("n_folds", self.n_folds, 2)
+        _check_count("n_subsamples", self.n_subsamples, 0)
+        if self.penalty is not None and not (isinstance(self.penalty, Real) and 0 <= self.penalty < float("inf")):
+            raise ValueError(f"penalty must be a number of at least 0, or None to choose it, not {self.penalty!r}.")
+
+    @property
+    def group(self) -> bool:
+        """Whether the penalty selects whole features."""
+        return self.flavor == "default" if self.sparsity is None else self.sparsity == "features"
+
+    @property
+    def tuned(self) -> bool:
+        """Whether cross-validation may go beyond the plain path, with a ridge, reweighting and relaxation."""
+        return self.flavor == "default" and self.penalty is None
+
+
+def _check_count(name: str, value: object, least: int) -> None:
+    if not isinstance(value, Integral) or isinstance(value, bool) or int(value) < least:
+        raise ValueError(f"{name} must be a whole number of at least {least}, not {value!r}.")

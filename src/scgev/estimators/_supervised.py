@@ -1,0 +1,98 @@
+"""What the SIR and LDA estimators share."""
+
+from dataclasses import fields
+from typing import Any, Literal
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
+from sklearn.utils import Tags, check_array, check_consistent_length, check_random_state
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from .._gev.fit import fit_directions
+from .._gev.settings import Flavor, Loss, Settings, Sparsity
+from .._gev.study import Study
+from .._linalg import Matrix, reciprocal
+
+_FORMATS = ("csr", "csc")
+
+
+class SupervisedGEV(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
+    """Sparse directions for a response."""
+
+    def __init__(
+        self,
+        n_components: int | None = None,
+        *,
+        max_features: int | None = None,
+        penalty: float | None = None,
+        sparsity: Sparsity | None = None,
+        loss: Loss = "squared",
+        robust: bool = False,
+        refine: bool = True,
+        flavor: Flavor = "default",
+        n_folds: int = 5,
+        n_subsamples: int = 0,
+        random_state: int | np.random.RandomState | None = 0,
+        device: str = "auto",
+    ) -> None:
+        self.n_components = n_components
+        self.max_features = max_features
+        self.penalty = penalty
+        self.sparsity = sparsity
+        self.loss = loss
+        self.robust = robust
+        self.refine = refine
+        self.flavor = flavor
+        self.n_folds = n_folds
+        self.n_subsamples = n_subsamples
+        self.random_state = random_state
+        self.device = device
+
+    def _validated(self, X: ArrayLike, y: ArrayLike) -> tuple[Any, np.ndarray]:
+        return validate_data(self, X, y, accept_sparse=_FORMATS, ensure_min_samples=2)
+
+    def _fit(
+        self,
+        X: Any,
+        response: np.ndarray,
+        kind: Literal["numeric", "nominal"],
+        groups: ArrayLike | None,
+        covariates: ArrayLike | None,
+        *,
+        choose_rank: bool,
+    ) -> None:
+        parameters = self.get_params() | {"n_comps": self.n_components}
+        settings = Settings(**{field.name: parameters[field.name] for field in fields(Settings)})
+        check_consistent_length(response, groups, covariates)
+        if np.ptp(response) == 0:
+            raise ValueError("y has one class or value. Pass a response with at least two.")
+        samples = None if groups is None else pd.factorize(np.asarray(groups), use_na_sentinel=False)[0]
+        if samples is not None and not samples.any():
+            raise ValueError("groups has one value, so nothing can be held out. Leave it out.")
+        # With None, scikit-learn's generator is NumPy's global one, which a fit must leave alone.
+        seed = None if self.random_state is None else check_random_state(self.random_state).randint(2**31)
+        rng = np.random.default_rng(seed)
+        adjusted = None if covariates is None else check_array(np.column_stack([np.asarray(covariates)]))
+        study = Study(Matrix(X, self.device), response, kind, rng.permutation(len(response)), samples, adjusted)
+        self._directions = fit = fit_directions(study, settings, rng, choose_rank=choose_rank)
+        self.mean_, self.eigenvalues_, self.summary_ = fit.mean, fit.eigenvalues, pd.Series(fit.summary, dtype=object)
+        self.components_ = fit.weights[:, : fit.n_comps].T * reciprocal(fit.scale)
+        self.support_, self.frequency_ = fit.weights.any(axis=1), fit.frequency
+        self.n_components_ = self._n_features_out = fit.n_comps
+
+    def _scores(self, X: ArrayLike) -> np.ndarray:
+        check_is_fitted(self)
+        fit, matrix = self._directions, Matrix(validate_data(self, X, accept_sparse=_FORMATS, reset=False), self.device)
+        return matrix.standardized(fit.mean, fit.scale).dot(fit.weights)
+
+    def transform(self, X: ArrayLike) -> np.ndarray:
+        """Return the float32 scores, ``(X - mean_) @ components_.T``."""
+        return self._scores(X)[:, : self.n_components_]
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = tags.target_tags.required = True
+        tags.transformer_tags.preserves_dtype = ["float32"]
+        return tags
