@@ -6,9 +6,9 @@ from typing import Any, Literal
 import numpy as np
 import pandas as pd
 
-from ._slots import Data, read_fit
+from ._slots import Data, read_embedding, read_fit, read_graph
 
-__all__ = ["loadings", "summary"]
+__all__ = ["dgl_graph", "loadings", "summary"]
 
 _COLUMN_NAMES = {"weights": "weight", "correlations": "correlation"}
 
@@ -101,3 +101,35 @@ def summary(data: Data | Mapping[str, Any], key: str | None = None) -> pd.Series
     """
     fit = read_fit(data, key)
     return pd.Series(fit["summary"], dtype=object, name=fit["key"])[fit["summary_order"]]
+
+
+def dgl_graph(data: Data, key: str | None = None) -> Any:
+    """Return the graph of a :func:`~scgev.tl.scjegnn` fit for use in DGL, which must be installed.
+
+    Parameters
+    ----------
+    data
+        The fitted object.
+    key
+        The fit's key in ``uns``. It can be left out where there is only one.
+
+    Returns
+    -------
+    A heterogeneous ``DGLGraph``. Its ``"cell"`` nodes are the object's cells in order, and its ``"feature"`` nodes the
+    LSI components. The edge types are ``"feature_to_cell"``, ``"cell_to_feature"`` and, except in the original flavor,
+    ``"cell_to_cell"``, each with ``edata["weight"]``.
+
+    Examples
+    --------
+    >>> import scgev
+    >>> mdata = scgev.datasets.simulate_multiome(300)
+    >>> scgev.tl.scjegnn(mdata)
+    >>> scgev.get.dgl_graph(mdata).num_nodes("cell")
+    300
+    """
+    from . import _jegnn
+
+    fit = read_fit(data, key, methods=("scjegnn",))
+    graph_key = fit["params"].get("graph_key")
+    adjacency = read_graph(data, graph_key) if graph_key else None
+    return _jegnn.dgl_graph(fit, read_embedding(data, f"{fit['key']}_edges"), adjacency)
