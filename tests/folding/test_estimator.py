@@ -6,6 +6,7 @@ from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.model_selection import StratifiedKFold, cross_val_score
 from sklearn.pipeline import make_pipeline
 
+from scgev._folding.full import alternate
 from scgev._folding.separable import Axes, SeparableCovariance
 from scgev.estimators import DimensionFolding
 from scgev.metrics import frobenius_distance
@@ -188,3 +189,17 @@ def test_eeg_in_a_pipeline(shared_data):
     eeg = np.load(shared_data / "eeg_alcohol_61.npz")
     model = make_pipeline(DimensionFolding(n_components=(1, 2)), LinearDiscriminantAnalysis())
     assert cross_val_score(model, eeg["X"], eeg["y"], cv=StratifiedKFold(5, shuffle=True, random_state=0)).mean() > 0.75
+
+
+def test_local_alternation_reaches_the_optimum_of_a_general_optimiser():
+    rng = np.random.default_rng(0)
+    roots = rng.normal(size=(5, 30, 6))
+    local = roots.swapaxes(1, 2) @ roots / 30
+    moments = local @ np.kron([1, 2], [1, 0, -1]) * rng.normal(size=(5, 1)) + 0.3 * rng.normal(size=(5, 6))
+
+    def loss(v):
+        w = np.kron(v[:2], v[2:])
+        return -((moments @ w) ** 2 / (w @ local @ w)).sum() / 2
+
+    fit = alternate(local, moments[:, None], np.eye(2, 1), np.eye(3, 1))
+    assert fit.objective[-1] == pytest.approx(optimize.minimize(loss, [1, 2, 1, 0, -1]).fun, rel=1e-5)

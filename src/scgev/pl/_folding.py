@@ -57,7 +57,7 @@ def folding(
     if n_features < 1:
         raise ValueError(f"n_features must be at least 1, not {n_features}.")
     row, column = component[0] - 1, component[1] - 1
-    n_lines = max(len(fit["groups"]["names"]), min(n_features, fit["summary"]["n_features"]), 10)
+    n_lines = max(len(fit["groups"]["names"]), min(n_features, fit["summary"]["n_selected"]), 10)
     figure, axes = plt.subplots(1, 3, figsize=(11, 1.2 + 0.19 * n_lines), layout="constrained")
     _groups(axes[0], fit["groups"], row)
     _genes(axes[1], fit["features"], column, n_features)

@@ -181,8 +181,9 @@ def _describe(
     group_correlations, gene_correlations = report.correlations(folding, cohort.observed)
     groups = {"names": grid.groups, "weights": effects, "lower": lower, "upper": upper, "estimable": estimable}
     sizes = {"n_obs": len(cohort.X), "n_samples": cohort.units.max() + 1, "n_groups": estimable.sum()}
+    sizes |= {"n_features": len(weights), "n_selected": weights.any(axis=1).sum()}
     return {
-        "summary": sizes | {"n_features": weights.any(axis=1).sum()} | report.evidence(cohort, search, predictor, rng),
+        "summary": sizes | report.evidence(cohort, search, predictor, rng),
         "groups": groups | {"correlations": by_group(group_correlations)},
         "features": {
             "names": grid.genes,
