@@ -1,0 +1,53 @@
+"""The three NeurIPS 2021 metrics beside scib: python benchmarks/metrics_speed.py [cells].
+
+scib clusters with igraph's Leiden here, as we do. Its default, leidenalg, is slower still.
+"""
+
+import contextlib
+import io
+import sys
+import warnings
+
+import numpy as np
+import pandas as pd
+import scanpy as sc
+import scib
+from _timing import measure
+
+import scgev
+
+
+def prepared(n_obs):
+    adata = scgev.datasets.simulate_multiome(n_obs, 13_431, 0, n_types=22, n_batches=10)["rna"]
+    sc.pp.normalize_total(adata, target_sum=1e4)
+    sc.pp.log1p(adata)
+    scgev.pp.cell_cycle(adata)
+    scgev.pp.lsi(adata, 39, key_added="embedding")
+    return adata
+
+
+def ours(adata):
+    table = scgev.metrics.benchmark(adata, "embedding", label_key="cell_type", batch_key="batch", panel=False)
+    return table.iloc[0, :3].tolist()
+
+
+def peer(adata, resolutions):
+    with contextlib.redirect_stdout(io.StringIO()):
+        sc.pp.neighbors(adata, use_rep="embedding")
+        _, nmi = scib.me.cluster_optimal_resolution(
+            adata, "cell_type", "cluster", resolutions=resolutions, flavor="igraph", n_iterations=2
+        )
+        cycle = scib.me.cell_cycle(adata, adata, "batch", embed="embedding", recompute_cc=False)
+        return [nmi, cycle, scib.me.silhouette_batch(adata, "batch", "cell_type", "embedding")]
+
+
+if __name__ == "__main__":
+    warnings.simplefilter("ignore")
+    warm = prepared(11_000)  # large enough for both sides to compile their approximate neighbours
+    ours(warm)
+    peer(warm, [1.0])
+    adata = prepared(int(sys.argv[1]) if sys.argv[1:] else 42_492)
+    runs = {"scgev": measure(lambda: ours(adata)), "scib": measure(lambda: peer(adata, list(np.arange(1, 21) / 10)))}
+    columns = ["nmi", "cell_cycle_conservation", "batch_asw", "seconds"]
+    table = pd.DataFrame({name: [*run.result, run.seconds] for name, run in runs.items()}, columns).T
+    print(table.round(3).to_string(), f"ratio {runs['scib'].seconds / runs['scgev'].seconds:.1f}", sep="\n")

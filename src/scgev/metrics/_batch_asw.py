@@ -1,0 +1,79 @@
+"""How well batches mix within each cell type."""
+
+import numpy as np
+import torch
+
+from .._slots import Data
+from ._inputs import read_scored, sample
+
+MAX_SILHOUETTES_PER_TYPE = 2_000
+_BLOCK_CELLS = 2_048
+
+
+def batch_asw(
+    data: Data,
+    embedding: str,
+    *,
+    label_key: str,
+    batch_key: str,
+    mask_obs: str | np.ndarray | None = None,
+    rng: int | np.random.Generator | None = 0,
+) -> float:
+    """Measure batch mixing as one minus the absolute silhouette width of batches, averaged within and over cell types.
+
+    This is scib's ``silhouette_batch``. A random embedding scores near 1, so read it beside :func:`nmi`. In a type of
+    over 2,000 cells, a seeded sample of 2,000 is measured against all of the type's cells.
+
+    Parameters
+    ----------
+    data
+        An AnnData or a MuData.
+    embedding
+        A key in ``obsm``, or ``"modality:key"``.
+    label_key, batch_key
+        The columns of ``obs`` with the cell types and the batches. Cells without a label are left out.
+    mask_obs
+        The cells to score, as a boolean array or column of ``obs``.
+    rng
+        The seed.
+
+    Returns
+    -------
+    A number from 0, for separate batches, to 1. NaN, for "not applicable", where no type spans two batches.
+
+    Examples
+    --------
+    >>> import scgev
+    >>> mdata = scgev.datasets.simulate_multiome(500, 200, 500)
+    >>> scgev.pp.lsi(mdata, 10)
+    >>> 0.5 < scgev.metrics.batch_asw(mdata, "X_lsi", label_key="cell_type", batch_key="batch") < 1
+    True
+    """
+    scored = read_scored(data, [embedding], label_key, batch_key, mask_obs)
+    return batch_mixing(scored.embeddings[embedding], scored.labels, scored.batches, np.random.default_rng(rng))
+
+
+def batch_mixing(points: np.ndarray, labels: np.ndarray, batches: np.ndarray, rng: np.random.Generator) -> float:
+    """Average over the types that have a silhouette: several batches, and not one cell in each."""
+    scores = []
+    for label in range(labels.max() + 1):
+        rows = np.flatnonzero(labels == label)
+        present, codes = np.unique(batches[rows], return_inverse=True)
+        if 1 < len(present) < len(rows):
+            measured = sample(np.arange(len(rows)), MAX_SILHOUETTES_PER_TYPE, rng)
+            scores.append(1 - np.abs(_silhouettes(points[rows], codes, measured)).mean())
+    return float(np.mean(scores)) if scores else np.nan
+
+
+def _silhouettes(points: np.ndarray, groups: np.ndarray, measured: np.ndarray) -> np.ndarray:
+    centred, counts = torch.as_tensor(points - points.mean(axis=0, dtype=float)), np.bincount(groups)
+    sums = torch.zeros(len(counts), len(measured), dtype=torch.float64)
+    for block, own in zip(centred.split(_BLOCK_CELLS), torch.as_tensor(groups).split(_BLOCK_CELLS), strict=True):
+        sums.index_add_(0, own, torch.cdist(block, centred[measured]))
+    means, home = sums.numpy() / counts[:, None], (groups[measured], np.arange(len(measured)))
+    size = counts[home[0]]
+    within = means[home] * size / np.maximum(size - 1, 1)
+    means[home] = np.inf
+    between = means.min(axis=0)
+    widest = np.maximum(within, between)
+    return np.divide(between - within, widest, out=np.zeros(len(measured)), where=(size > 1) & (widest > 0))

@@ -1,0 +1,173 @@
+import random
+import runpy
+import warnings
+from pathlib import Path
+
+import anndata as ad
+import mudata
+import numpy as np
+import pandas as pd
+import pytest
+import scanpy as sc
+from sklearn.metrics import silhouette_score
+
+import scgev
+from scgev.metrics._clustering import connectivities
+
+KEYS = {"label_key": "cell_type", "batch_key": "batch"}
+
+
+@pytest.fixture(scope="module")
+def simulated():
+    adata = scgev.datasets.simulate_multiome(600, 1200, 0, n_types=4, n_batches=3, rna_density=0.2)["rna"]
+    adata.layers["counts"] = adata.X.copy()
+    sc.pp.normalize_total(adata, target_sum=1e4)
+    sc.pp.log1p(adata)
+    scgev.pp.cell_cycle(adata)
+    adata.obsm["pcs"] = sc.pp.pca(adata.X, 20)
+    adata.obsm["noise"] = np.random.default_rng(0).normal(size=(600, 60))
+    return adata
+
+
+@pytest.fixture
+def adata(simulated):
+    return simulated.copy()
+
+
+@pytest.fixture
+def scib():
+    with warnings.catch_warnings(action="ignore"):
+        yield pytest.importorskip("scib")
+
+
+def test_graph_and_nmi_equal_scib(adata, scib):
+    sc.pp.neighbors(adata, use_rep="pcs")
+    assert abs(connectivities(adata.obsm["pcs"], np.random.default_rng(0)) - adata.obsp["connectivities"]).max() < 1e-3
+    _, expected = scib.me.cluster_optimal_resolution(
+        adata, "cell_type", "cluster", resolutions=np.arange(1, 21) / 10, flavor="igraph", n_iterations=2
+    )
+    assert scgev.metrics.nmi(adata, "pcs", "cell_type") == pytest.approx(expected, abs=0.02)
+
+
+@pytest.mark.parametrize("key", ["pcs", "noise"])
+def test_cell_cycle_conservation_equals_scib(adata, scib, key):
+    expected = scib.me.cell_cycle(adata, adata, "batch", embed=key, recompute_cc=False)
+    assert scgev.metrics.cell_cycle_conservation(adata, key, batch_key="batch") == pytest.approx(expected, abs=0.005)
+
+
+def test_batch_asw_equals_scib_with_awkward_groups(adata, scib, monkeypatch):
+    adata.obs = adata.obs.astype({"cell_type": str, "batch": str})
+    adata.obs.loc[adata.obs_names[:5], "cell_type"] = "in one batch"
+    adata.obs.loc[adata.obs_names[[6, -1]], "cell_type"] = "one cell a batch"
+    adata.obs.loc[adata.obs_names[7], "batch"] = "of one cell"
+    expected = scib.me.silhouette_batch(adata, "batch", "cell_type", "pcs")
+    assert scgev.metrics.batch_asw(adata, "pcs", **KEYS) == pytest.approx(expected, abs=1e-5)
+    monkeypatch.setattr("scgev.metrics._batch_asw.MAX_SILHOUETTES_PER_TYPE", 50)
+    assert 0 < abs(scgev.metrics.batch_asw(adata, "pcs", **KEYS) - expected) < 0.02
+
+
+def test_table_equals_the_single_metrics_and_changes_nothing(adata, simulated):
+    state = random.getstate()
+    table = scgev.metrics.benchmark(adata, ["pcs", "noise"], **KEYS, panel=False)
+    single = [
+        scgev.metrics.nmi(adata, "noise", "cell_type"),
+        scgev.metrics.cell_cycle_conservation(adata, "noise", batch_key="batch"),
+        scgev.metrics.batch_asw(adata, "noise", **KEYS),
+    ]
+    assert table.loc["noise"].tolist() == pytest.approx([*single, np.mean(single), 60, 0], abs=1e-3)
+    assert table["average"].idxmax() == "pcs"
+    assert adata.obs.equals(simulated.obs)
+    assert (list(adata.obsm), list(adata.obsp)) == (list(simulated.obsm), [])
+    assert random.getstate() == state
+
+
+def test_counts_are_normalised_and_scored_on_the_way(adata):
+    expected = scgev.metrics.cell_cycle_conservation(adata, "pcs")
+    adata.obs = adata.obs[[]]
+    assert scgev.metrics.cell_cycle_conservation(adata, "pcs", layer="counts") == pytest.approx(expected, abs=0.02)
+
+
+def test_mask_equals_subsetting_and_names_do_not_matter(adata):
+    mask = np.arange(600) % 3 > 0
+    subset = adata[mask].copy()
+    subset.obs["cell_type"] = subset.obs["cell_type"].map({"type1": "z/$", "type2": "é", "type3": "a", "type4": "b"})
+    pd.testing.assert_frame_equal(
+        scgev.metrics.benchmark(adata, "pcs", **KEYS, mask_obs=mask, panel=False),
+        scgev.metrics.benchmark(subset, "pcs", **KEYS, panel=False),
+        atol=1e-4,
+    )
+
+
+def test_missing_labels_are_not_a_class(adata):
+    known = np.arange(600) % 4 > 0
+    expected = scgev.metrics.nmi(adata, "pcs", "cell_type", mask_obs=known)
+    adata.obs["cell_type"] = adata.obs["cell_type"].where(known)
+    assert scgev.metrics.nmi(adata, "pcs", "cell_type") == expected
+
+
+def test_embedding_of_one_modality_scores_the_cells_that_it_covers(adata):
+    mdata = mudata.MuData({"atac": ad.AnnData(np.ones((600, 2)), adata.obs[[]]), "rna": adata[100:].copy()})
+    with pytest.warns(UserWarning, match="does not cover 100 cells"):
+        table = scgev.metrics.benchmark(mdata, "rna:pcs", **KEYS, panel=False)
+    np.testing.assert_allclose(table, scgev.metrics.benchmark(mdata["rna"], "pcs", **KEYS, panel=False))
+
+
+def test_what_does_not_apply_is_nan(adata):
+    bare = ad.AnnData(obs=adata.obs[["cell_type"]].assign(batch="one"), obsm={"pcs": adata.obsm["pcs"]})
+    row = scgev.metrics.benchmark(bare, "pcs", **KEYS, panel=False).loc["pcs"]
+    assert row[["batch_asw", "cell_cycle_conservation"]].isna().all()
+    assert row["average"] == row["nmi"]
+    with pytest.raises(ValueError, match="too few cell-cycle genes"):
+        scgev.metrics.cell_cycle_conservation(bare, "pcs")
+
+
+def test_says_when_scored_on_training_labels(adata):
+    hidden = np.arange(600) >= 450
+    adata.obs["visible"] = adata.obs["cell_type"].mask(hidden)
+    scgev.tl.scjegnn(adata, label_key="visible", n_steps=5)
+    with pytest.warns(UserWarning, match="labels of 450 of the 600 cells"):
+        table = scgev.metrics.benchmark(adata, ["X_scjegnn", "pcs"], **KEYS, panel=False)
+    assert table["labels_seen"].tolist() == [0.75, 0]
+    assert "X_scjegnn*" in scgev.pl.benchmark(table, show=False).axes[0].get_yticklabels()[0].get_text()
+    assert not scgev.metrics.benchmark(adata, "X_scjegnn", **KEYS, mask_obs=hidden, panel=False)["labels_seen"].any()
+    assert not scgev.metrics.benchmark(adata, "X_scjegnn", label_key="true_phase", panel=False)["labels_seen"].any()
+
+
+@pytest.mark.parametrize("n_batches", [2, 1])
+def test_panel_comes_from_scib_metrics(adata, n_batches):
+    pytest.importorskip("scib_metrics")
+    # Groups of one size spare JAX from compiling for each.
+    adata = adata[
+        adata.obs[adata.obs["cell_type"].isin(["type1", "type2"])].groupby("cell_type", observed=True).head(50).index
+    ].copy()
+    adata.obs["batch"] = adata.obs.groupby("cell_type", observed=True).cumcount() % n_batches
+    row = scgev.metrics.benchmark(adata, "pcs", **KEYS).loc["pcs"]
+    expected = (1 + silhouette_score(adata.obsm["pcs"], adata.obs["cell_type"])) / 2
+    assert row["silhouette_label"] == pytest.approx(expected, abs=1e-4)
+    batch_metrics = ["batch_asw", "bras", "ilisi", "kbet", "graph_connectivity", "pcr_comparison", "batch_correction"]
+    assert row.index[row.isna()].tolist() == ([*batch_metrics, "total"] if n_batches == 1 else [])
+
+
+def test_bad_input_is_refused(adata):
+    with pytest.raises(KeyError, match="Did you mean 'pcs'"):
+        scgev.metrics.benchmark(adata, "pc", **KEYS)
+    with pytest.raises(ValueError, match="panel=False"):
+        scgev.metrics.benchmark(adata, "pcs", **KEYS, mask_obs=np.arange(600) < 50)
+    adata.obsm["pcs"][3, 1] = np.inf
+    with pytest.raises(ValueError, match="first at cell 'cell4'"):
+        scgev.metrics.nmi(adata, "pcs", "cell_type")
+
+
+def test_plot_shows_every_number_and_the_names_as_typed():
+    table = pd.DataFrame({"nmi": [0.5, 0.25], "batch_asw": np.nan}, ["$a^$", "b"])
+    figure = scgev.pl.benchmark(table, show=False)
+    figure.canvas.draw()
+    assert [text.get_text() for text in figure.axes[0].texts] == ["0.500", "n/a", "0.250", "n/a"]
+
+
+def test_table_5_1_on_the_small_draw(shared_data, monkeypatch):
+    monkeypatch.setenv("SCGEV_DATA", str(shared_data / "downloads"))
+    script = runpy.run_path(str(Path(__file__).parents[2] / "benchmarks" / "table_5_1.py"))
+    table = script["table_5_1"](scgev.datasets.bmmc_multiome_small()).iloc[4:]
+    assert table["labels_seen"].tolist() == [0, 1, 1, 0, 0, 0]
+    assert table[["nmi", "batch_asw"]].stack().between(0.2, 1).all()
