@@ -26,7 +26,9 @@ def component_gains(holdout: Holdout, model: Model) -> tuple[np.ndarray, np.ndar
         axes = np.linalg.eigh(explained + explained.T)[1][:, ::-1]
         along = predicted[held] @ axes
         gains[held] = along * (2 * observed[held] @ axes - along)
-    units = _unit_means(holdout, gains * holdout.design.weights[holdout.rows, None] if holdout.samples is None else gains)
+    units = _unit_means(
+        holdout, gains * holdout.design.weights[holdout.rows, None] if holdout.samples is None else gains
+    )
     return units.mean(axis=0), units.std(axis=0, ddof=1) / np.sqrt(len(units))
 
 

@@ -155,7 +155,7 @@ def descend(
         if worst <= tolerance or max_sweeps <= 0:
             return worst
 
-        block, state = np.empty((size, size)), np.zeros((2, n_comps, size))
+        block, state = np.empty((size, size), gram.dtype), np.zeros((2, n_comps, size))
         block_target, block_penalties = np.zeros((n_comps, size)), np.zeros(size)
         for a in range(size):
             j = chosen[a]

@@ -9,11 +9,16 @@ def canonical_rotation(covariance: np.ndarray, cross: np.ndarray) -> tuple[np.nd
     Takes W'ΣW and W'U. Returns the eigenvalues, falling, and the rotation R with R'W'ΣWR = I; directions without
     variance are left out.
     """
+    whiten = whitening(covariance)
+    left, singular, _ = np.linalg.svd(whiten.T @ cross, full_matrices=False)
+    return singular**2, whiten @ left
+
+
+def whitening(covariance: np.ndarray) -> np.ndarray:
+    """Return the principal axes that have variance, each divided by its standard deviation."""
     variances, axes = np.linalg.eigh(covariance)
     kept = variances > 1e-9 * variances.max(initial=0)
-    whitening = axes[:, kept] / np.sqrt(variances[kept])
-    left, singular, _ = np.linalg.svd(whitening.T @ cross, full_matrices=False)
-    return singular**2, whitening @ left
+    return axes[:, kept] / np.sqrt(variances[kept])
 
 
 def leading_signs(weights: np.ndarray) -> np.ndarray:

@@ -27,16 +27,17 @@ def permutation_p_value(
         if (deviations**2).sum() > (means - means.mean(axis=0))[codes].var(axis=0).sum() * len(codes) / 10:
             covariances = average @ (deviations * (predicted - (average @ predicted)[codes])).sum(axis=1)
             signs = rng.choice([-1, 1], (N_PERMUTATIONS, len(covariances)))
-            return _tail(covariances.sum(), signs @ covariances)
+            return tail_probability(covariances.sum(), signs @ covariances)
         observed, predicted = means, average @ predicted
     observed, predicted = observed - observed.mean(axis=0), predicted - predicted.mean(axis=0)
     n_units, statistic = len(observed), float((observed * predicted).sum())
     if n_units > _NORMAL_FROM:
         spread = np.sqrt(((observed.T @ observed) * (predicted.T @ predicted)).sum() / (n_units - 1))
-        return _tail(statistic, spread * norm.ppf(np.arange(1, N_PERMUTATIONS + 1) / (N_PERMUTATIONS + 1)))
+        return tail_probability(statistic, spread * norm.ppf(np.arange(1, N_PERMUTATIONS + 1) / (N_PERMUTATIONS + 1)))
     shuffles = rng.permuted(np.tile(np.arange(n_units), (N_PERMUTATIONS, 1)), axis=1)
-    return _tail(statistic, (observed @ predicted.T)[np.arange(n_units), shuffles].sum(axis=1))
+    return tail_probability(statistic, (observed @ predicted.T)[np.arange(n_units), shuffles].sum(axis=1))
 
 
-def _tail(statistic: float, null: np.ndarray) -> float:
+def tail_probability(statistic: float, null: np.ndarray) -> float:
+    """Return the p-value of a cross-validated statistic against its permuted values."""
     return float((1 + (null >= statistic / np.sqrt(2)).sum()) / (1 + len(null)))

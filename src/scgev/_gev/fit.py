@@ -5,8 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from scgev._messages import logger, warn
-
+from .._messages import logger, warn
 from .assessment import assess, component_gains
 from .directions import canonical_rotation, leading_signs
 from .predictors import Predictor
@@ -28,10 +27,11 @@ class Directions:
     scale: np.ndarray
     weights: np.ndarray
     n_comps: int
+    correlations: np.ndarray
     eigenvalues: np.ndarray
     held_out_eigenvalues: np.ndarray | None
     predictor: Predictor
-    class_means: np.ndarray | None
+    class_effects: np.ndarray | None
     frequency: np.ndarray | None
     cv: dict[str, Any]
     summary: dict[str, Any]
@@ -43,8 +43,8 @@ def fit_directions(
     """Fit sparse directions. Without `choose_rank` all are reported; `budget` replaces a plain `max_features`."""
     design = Design(study, settings)
     if budget is None:
-        limit = settings.max_features or (default_budget(design) if settings.penalty is None else study.X.shape[1])
-        budget = Budget(np.array([limit]), np.zeros(study.X.shape[1], int))
+        limit = default_budget(len(study.response), design.max_rank) if settings.penalty is None else study.X.shape[1]
+        budget = Budget(np.array([settings.max_features or limit]), np.zeros(study.X.shape[1], int))
     if (settings.n_comps or 1) > budget.limits.sum():
         raise ValueError(f"n_comps can be at most {budget.limits.sum()}, the number of features in `max_features`.")
 
@@ -80,10 +80,11 @@ def fit_directions(
         scale=design.scale,
         weights=weights,
         n_comps=n_comps,
+        correlations=tuning.moments.correlations(weights[:, :n_comps]),
         eigenvalues=eigenvalues,
         held_out_eigenvalues=None if gains is None else gains[0][: len(eigenvalues)],
         predictor=predictor,
-        class_means=tuning.splits[0].target @ design.coding.T if study.kind == "nominal" else None,
+        class_effects=_class_effects(tuning) if study.kind == "nominal" else None,
         frequency=frequency,
         cv=tuning.selection.record(),
         summary=summary | evidence,
@@ -104,14 +105,26 @@ def _canonical(tuning: Tuning) -> tuple[np.ndarray, np.ndarray, Predictor]:
     eigenvalues, rotation = eigenvalues[: tuning.design.max_rank], rotation[:, : tuning.design.max_rank]
     if len(eigenvalues):
         rotation = rotation * leading_signs(raw @ rotation)
-        if tuning.design.study.kind != "nominal":
-            study = tuning.design.study
-            trend = split.target[features] @ (tuning.design.scores.T @ (study.response - study.response.mean()))
+        study = tuning.design.study
+        if study.kind != "nominal" or study.reference is not None:
+            rising = study.response if study.reference is None else study.response != study.reference
+            trend = split.target[features] @ ((rising - rising.mean()).astype(np.float32) @ tuning.design.scores)
             rotation[:, 0] *= np.copysign(1, trend @ raw @ rotation[:, 0])
     rotation = np.pad(rotation, [(0, 0), (0, max((tuning.settings.n_comps or 1) - len(eigenvalues), 0))])
     weights = np.zeros((len(split.target), rotation.shape[1]))
     weights[features] = raw @ rotation
     return weights, eigenvalues, replace(model.predictor, slopes=rotation.T @ covariance @ model.predictor.slopes)
+
+
+def _class_effects(tuning: Tuning) -> np.ndarray:
+    """Return features x classes: each class's standardised mean less the reference's, or else the other cells'."""
+    study = tuning.design.study
+    means = tuning.splits[0].target @ tuning.design.coding.T
+    if study.reference is not None:
+        effects = means - means[:, [study.reference]]
+        effects[:, study.reference] = -np.delete(effects, study.reference, axis=1).max(axis=1)
+        return effects
+    return means / (1 - np.bincount(study.response) / len(study.response))
 
 
 def _rank(eigenvalues: np.ndarray, gains: tuple[np.ndarray, np.ndarray] | None, settings: Settings) -> int:
@@ -127,7 +140,9 @@ def _rank(eigenvalues: np.ndarray, gains: tuple[np.ndarray, np.ndarray] | None, 
 def _report(study: Study, settings: Settings, evidence: dict, n_selected: int, rank: int, binds: bool) -> None:
     p_value = f"p = {evidence['p_value']:.2g}"
     if n_selected == 0:
-        cause = "No feature predicts held-out cells" if settings.penalty is None else "The penalty removes every feature"
+        cause = (
+            "No feature predicts held-out cells" if settings.penalty is None else "The penalty removes every feature"
+        )
         warn(f"Nothing was found. {cause}, so the scores are zero.")
     elif not evidence["supported"] and study.samples is None:
         warn(f"Nothing was found: held-out cells are predicted no better than by chance ({p_value}).")

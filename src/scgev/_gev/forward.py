@@ -48,8 +48,9 @@ class Forward:
         model = search.improve(model)
         coefficients = scale * model.mean_link
         coefficients[0] += mean
-        bounds = np.array([model.indices.min(axis=1), model.indices.max(axis=1)])
-        return self.features[model.features], model.directions, Polynomial(np.eye(model.rank), coefficients, DEGREE, bounds)
+        bounds = np.quantile(model.indices[:, weights > 0.1], [0, 1], axis=1)
+        predictor = Polynomial(np.eye(model.rank), coefficients, DEGREE, bounds, np.array([y.min(), y.max()]))
+        return self.features[model.features], model.directions, predictor
 
     def challenge(self, linear: Model, ranks: range) -> Model | None:
         """Return the forward model if it predicts held-out cells better than the linear one."""

@@ -1,18 +1,20 @@
 """Judging fitted directions cell by cell, on the folds that they did not see."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 from scipy.special import softmax
 
+from .classifiers import calibrate, fit_gaussian, fit_logistic
 from .moments import Split
-from .predictors import Discriminant, Polynomial, Predictor, temperature
+from .predictors import Discriminant, Polynomial, Predictor
 from .responses import slice_response
 from .study import MAX_CLASSES, N_SLICES, Design
 
 _MAX_ROWS = 20_000
 _ROWS_PER_STRATUM = 20
+_UNBOUNDED = np.array([-np.inf, np.inf])
 
 
 @dataclass(frozen=True)
@@ -65,39 +67,40 @@ class Holdout:
         """Return splits x rows."""
         return np.array([split.train[self.folds] * self.weights for split in self.splits])
 
-    def linear_model(self, features: np.ndarray, weights: np.ndarray, values: np.ndarray) -> Model:
-        """Attach the best predictor to weights that regress the response scores on the features."""
-        scores = values @ weights.astype(np.float32)
-        candidates = [self._by_discriminant(scores)]
+    def linear_model(self, features: np.ndarray, weights: np.ndarray, *, logistic: bool) -> Model:
+        """Attach the predictor that does best out of fold to weights that regress the response scores on features."""
+        scores = self.values(features) @ weights.astype(np.float32)
         if self.design.study.kind == "numeric":
-            candidates.append(self._by_line(scores))
-            candidates.sort(key=lambda candidate: self.error(candidate[1]))
-        return Model(features, weights, self.out_of_fold(scores), *candidates[0])
+            codes = slice_response(self.response, N_SLICES)
+            values = np.bincount(codes, self.weights * self.response) / np.bincount(codes, self.weights)
+            _, by_slices, posterior = self._classified(fit_gaussian, scores, codes, values)
+            candidates = [self._by_line(scores), (by_slices, posterior @ values)]
+            predictor, predicted = min(candidates, key=lambda candidate: self.error(candidate[1]))
+        else:
+            codes, values = self.response.astype(int), np.arange(self.design.study.response.max() + 1)
+            methods = [fit_gaussian, fit_logistic] if logistic else [fit_gaussian]
+            classified = (self._classified(method, scores, codes, values) for method in methods)
+            _, predictor, posterior = min(classified, key=lambda candidate: candidate[0])
+            predicted = posterior.argmax(axis=1)
+        return Model(features, weights, self.out_of_fold(scores), predictor, predicted)
 
     def _by_line(self, scores: np.ndarray) -> tuple[Predictor, np.ndarray]:
-        """The response is a linear function of the response scores, exactly so in the default flavor."""
+        """Predict by the linear function that maps the response scores to the response."""
         F = self.design.scores[self.rows]
         slopes = np.linalg.lstsq(F - F.mean(axis=0), self.response - self.response.mean(), rcond=1e-5)[0]
         lines, weights = scores @ slopes, self.training_weights()
         intercepts = ((self.response - lines) * weights).sum(axis=1) / weights.sum(axis=1)
-        predictor = Polynomial(slopes[:, None], np.array([intercepts[0], 1]), 1, np.array([[-np.inf], [np.inf]]))
+        predictor = Polynomial(slopes[:, None], np.array([intercepts[0], 1]), 1, _UNBOUNDED, _UNBOUNDED)
         return predictor, self.out_of_fold(lines + intercepts[:, None])
 
-    def _by_discriminant(self, scores: np.ndarray) -> tuple[Predictor, np.ndarray]:
-        is_numeric = self.design.study.kind == "numeric"
-        if is_numeric:
-            codes = slice_response(self.response, N_SLICES)
-            values = np.bincount(codes, self.weights * self.response) / np.bincount(codes, self.weights)
-        else:
-            codes, values = self.response.astype(int), np.arange(self.design.study.response.max() + 1)
-        fits = [
-            Discriminant.fit(own.astype(float), codes, weights, values)
-            for own, weights in zip(scores, self.training_weights(), strict=True)
-        ]
+    def _classified(
+        self, method: Callable[..., Discriminant], scores: np.ndarray, codes: np.ndarray, values: np.ndarray
+    ) -> tuple[float, Predictor, np.ndarray]:
+        """Return the out-of-fold log loss, the calibrated classifier and the out-of-fold probabilities."""
+        fits = [method(own, codes, rows, values) for own, rows in zip(scores, self.training_weights(), strict=True)]
         evidence, log_priors = np.empty((2, len(codes), len(values)))
         for fold, fit in enumerate(fits[1:]):
             held = self.folds == fold
             evidence[held], log_priors[held] = fit.evidence(scores[fold + 1, held]), fit.log_priors
-        factor = temperature(evidence, log_priors, codes, self.weights)
-        posterior = softmax(factor * evidence + log_priors, axis=1)
-        return fits[0].tempered(factor), posterior @ values if is_numeric else posterior.argmax(axis=1)
+        factor, loss = calibrate(evidence, log_priors, codes, self.weights)
+        return loss, fits[0].tempered(factor), softmax(factor * evidence + log_priors, axis=1)

@@ -41,7 +41,9 @@ def solve_huber(
     def gradient(rows: torch.Tensor, w: torch.Tensor) -> torch.Tensor:
         return 2 * rows @ (rows.T @ w - u).clamp(-threshold, threshold)
 
-    while len(weights) and (excess := violations(weights, gradient(sigma, weights), penalties, group)).max() > tolerance:
+    while (
+        len(weights) and (excess := violations(weights, gradient(sigma, weights), penalties, group)).max() > tolerance
+    ):
         # Few entrants at a time keep the step long: it is 1 / (2ρ²), with ρ the norm of the chosen columns.
         entrants = (excess * ~chosen).topk(min(max(int(chosen.sum()) // 2, 10), len(excess)))
         chosen[entrants.indices[entrants.values > 0]] = True

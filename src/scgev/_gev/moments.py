@@ -2,15 +2,14 @@
 
 import numpy as np
 
-from scgev._linalg import Matrix, require_memory
-
+from .._linalg import Matrix, reciprocal, require_memory
 from .covariates import invert_covariates
 
 
 class FoldMoments:
     """Products of the standardised features Z, the response scores F and the covariates Q, summed within each fold.
 
-    `side` holds F and then Q. Columns of Z'Z are fetched on demand, for the features in `working`. Weights elsewhere in the package have one
+    `side` holds F and then Q. Columns of Z'Z are fetched on demand, for the features in `working`. Weights have one
     row for each of those, in that order; as the set only grows at its end, shorter weights stay valid.
     """
 
@@ -21,21 +20,21 @@ class FoldMoments:
         parts = (side[folds == fold].astype(float) for fold in range(len(self.counts)))
         self.side = np.stack([part.T @ part for part in parts])  # folds x (F, Q) x (F, Q)
         self.working = np.zeros(0, int)
-        self.gram = np.zeros((len(self.counts), 0, 0))  # folds x working x working
+        self.gram = np.zeros((len(self.counts), 0, 0), np.float32)  # folds x working x working
         self._panels: list[np.ndarray] = []  # each folds x features x some of the working set
 
     def fetch(self, features: np.ndarray) -> None:
         """Add features to the working set, in one pass."""
         known, size = len(self.working), len(self.working) + len(features)
         require_memory(
-            len(self.counts) * size * (4 * self.Z.shape[1] + 16 * size),
+            len(self.counts) * size * (4 * self.Z.shape[1] + 12 * size),
             f"Cross-validating {size:,} candidates among {self.Z.shape[1]:,} features",
             "Lower max_features, or restrict the features with mask_var.",
         )
         panel = np.asarray(self.Z.gram(right=features, groups=self.folds), dtype=np.float32)
         self._panels.append(panel)
         self.working = np.r_[self.working, features]
-        gram = np.empty((len(panel), size, size))
+        gram = np.empty((len(panel), size, size), np.float32)
         gram[:, :known, :known] = self.gram
         gram[:, :, known:] = panel[:, self.working]
         gram[:, known:, :known] = gram[:, :known, known:].transpose(0, 2, 1)
@@ -51,6 +50,12 @@ class FoldMoments:
                 for block, share in zip(panel, shares, strict=True):
                     total += block @ (rows * share).astype(np.float32)
         return total
+
+    def correlations(self, weights: np.ndarray) -> np.ndarray:
+        """Return every feature's correlation with the scores ZW, for weights that lie in the working set."""
+        covariances = self.products(np.full(len(self.counts), 1 / self.counts.sum()), weights[self.working])
+        spreads = np.sqrt((weights * covariances).sum(axis=0).clip(min=0))
+        return (covariances * reciprocal(spreads)).clip(-1, 1).astype(np.float32)
 
 
 class Split:
@@ -72,20 +77,21 @@ class Split:
         """Σ on the working set."""
         working = self.moments.working
         if len(self._gram) < len(working):
-            self._gram = np.tensordot(self.shares, self.moments.gram, 1)
-            self._gram -= self.confounding[working] @ self.feature_slopes[working].T
+            self._gram = np.tensordot(self.shares.astype(np.float32), self.moments.gram, 1)
+            self._gram -= np.matmul(self.confounding[working], self.feature_slopes[working].T, dtype=np.float32)
         return self._gram
 
     def held_out_error(self, weights: np.ndarray) -> np.ndarray:
         """Return each score's held-out sum of squared errors, for (stacked) weights on the working set."""
         moments, k = self.moments, self.moments.n_scores
         (fold,) = np.flatnonzero(~self.train)
-        features = moments.working[: weights.shape[-2]]
-        flat = np.moveaxis(weights, -2, 0).reshape(len(features), -1)
+        flat = np.moveaxis(weights, -2, 0).reshape(weights.shape[-2], -1)
+        rows = np.flatnonzero(flat.any(axis=1))
+        features, flat = moments.working[rows], flat[rows]
         # The error is (F, Q) times `side`, less Z times the weights.
         side = np.tile(np.vstack([np.eye(k), -self.score_slopes]), flat.shape[1] // k)
         side[k:] += self.feature_slopes[features].T @ flat
-        mixed = moments.gram[fold, : len(flat), : len(flat)] @ flat - 2 * moments.cross[fold, features] @ side
+        mixed = moments.gram[fold, rows].take(rows, axis=1) @ flat - 2 * moments.cross[fold, features] @ side
         errors = (flat * mixed).sum(axis=0) + (side * (moments.side[fold] @ side)).sum(axis=0)
         return errors.reshape(*weights.shape[:-2], k)
 

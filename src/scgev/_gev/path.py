@@ -7,8 +7,9 @@ import numpy as np
 from .moments import FoldMoments, Split
 from .problem import TOLERANCE, Problem
 
-_STRETCH = 5  # penalties that are solved between two checks of the features outside the working set
-_FIRST_FETCH = 128
+_STRETCH = 4  # penalties that are solved between two checks of the features outside the working set
+_SMALLEST_FETCH = 64
+_CELLS_PER_FETCHED = 50  # a pass over many cells is dear, so it brings more features
 
 
 def penalty_path(
@@ -21,7 +22,7 @@ def penalty_path(
     moments = splits[0].moments
     targets = np.stack([problem.target(split) for split in splits], axis=1).astype(np.float32)
     if not len(moments.working):
-        _grow(moments, problem.strength(targets).max(axis=1), _FIRST_FETCH)
+        _grow(moments, problem.strength(targets).max(axis=1), 0, max_features)
     last = np.zeros((len(splits), 0, moments.n_scores))
     while len(penalties):
         last = widened(last, len(moments.working))
@@ -34,8 +35,7 @@ def penalty_path(
             if count_features(last[0]) > max_features:
                 return
         if n_exact < len(stretch):
-            urgency = excess[:, n_exact:]
-            _grow(moments, urgency.mean(axis=1), int((urgency[:, 0] > 1).sum()))
+            _grow(moments, excess[:, n_exact:].mean(axis=1), int((excess[:, -1] > 1).sum()), max_features)
         penalties = penalties[n_exact:]
 
 
@@ -88,10 +88,11 @@ def _covariance_times(splits: Sequence[Split], weights: np.ndarray) -> np.ndarra
     return products
 
 
-def _grow(moments: FoldMoments, urgency: np.ndarray, at_least: int) -> None:
-    """Fetch the most urgent features. Each fetch is a pass, so the working set about doubles."""
+def _grow(moments: FoldMoments, urgency: np.ndarray, n_wanted: int, max_features: int) -> None:
+    """Fetch the most urgent features. Too small a set overstates how many are wanted, so it at most doubles."""
     known = len(moments.working)
-    size = int(np.clip(2 * at_least, known, max(2 * known, _FIRST_FETCH)))
+    least = max(min(moments.counts.sum() // _CELLS_PER_FETCHED, 1.5 * max_features), _SMALLEST_FETCH)
+    size = int(max(least, min(1.5 * n_wanted, known)))
     urgency[moments.working] = -1
     outside = len(urgency) - known
     moments.fetch(np.sort(np.argsort(-urgency)[: outside if outside < 1.3 * size else size]))

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from scgev._linalg import Matrix
+from .._linalg import Matrix
 
 
 def row_weights(X: Matrix) -> np.ndarray:

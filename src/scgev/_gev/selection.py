@@ -11,8 +11,9 @@ from .path import count_features, penalty_path, widened
 from .problem import Problem
 
 _GRID = np.geomspace(1, 0.005, 36)  # of the largest penalty
-_REWEIGHTED_GRID = np.geomspace(3, 0.01, 9)  # of the path's best penalty
+_REWEIGHTED_GRID = np.geomspace(2, 0.01, 7)  # of the path's best penalty
 _RELAXED_GRID = np.array([0.5, 0.2, 0.0])  # of a solution's own penalty
+_SCREENED_SIZES = np.array([1, 2, 3, 4, 5, 6, 7, 8, 10, 12, 15, 19, 24, 30])
 _PATIENCE = 3  # penalties past the least error at which the path stops
 _PILOT_LAG = 2  # reweighting starts this many penalties past the best, since it can only remove features
 
@@ -49,7 +50,7 @@ class Choice:
     penalty: float
     weights: np.ndarray
     factors: np.ndarray
-    cost: float
+    errors: np.ndarray
 
 
 class Selection:
@@ -61,7 +62,7 @@ class Selection:
         self.splits, self.problem, self.budget = splits, problem, budget
         self._at_least, self._feature_price = at_least, feature_price
         self.curves: list[Curve] = []
-        self.choice = Choice("path", 0.0, np.zeros(0), np.zeros(0), np.inf)
+        self.choice = Choice("path", 0.0, np.zeros(0), np.zeros(0), np.zeros(0))
 
     def at_penalty(self, penalty: float) -> None:
         """Take one given penalty, reached along the path."""
@@ -85,6 +86,22 @@ class Selection:
         self._offer("path", grid[: len(path)], weights, errors=np.array(errors))
         return grid[best], pilot
 
+    def screened(self) -> None:
+        """Try, without any penalty, the few features that are most associated with the response on their own.
+
+        Where a signal is shared by correlated features, the path keeps only some of them.
+        """
+        working = self.splits[0].moments.working
+        sizes = _SCREENED_SIZES[min(len(working), self.budget.limits.sum()) >= _SCREENED_SIZES]
+        weights = np.zeros((len(sizes), len(self.splits), len(working), len(self.problem.emphasis)))
+        for s, split in enumerate(self.splits):
+            target = self.problem.target(split, working)
+            rows = np.argsort(-self.problem.strength(target))[: sizes[-1]]
+            gram = split.gram[rows][:, rows] + 3 * self.problem.ridge * np.eye(len(rows))
+            for own, size in zip(weights[:, s], sizes, strict=True):
+                own[rows[:size]] = np.linalg.solve(gram[:size, :size], target[rows[:size]])
+        self._offer("screened", np.zeros(len(sizes)), weights, np.zeros(weights.shape[1:3]))
+
     def reweighted(self, penalty: float, pilot: np.ndarray) -> None:
         """Try the pilot's features again, each with a penalty inverse to its weight (the adaptive lasso)."""
         lengths = np.linalg.norm(pilot, axis=-1)
@@ -95,7 +112,7 @@ class Selection:
     def relaxed(self) -> None:
         """Try the best solution's features with less and less of its penalty."""
         choice = self.choice
-        if choice.weights[0].any():
+        if choice.weights[0].any() and choice.factors.any():
             penalties = choice.penalty * _RELAXED_GRID
             weights = self._solve_within(choice.weights, penalties, choice.factors)
             self._offer("relaxed", penalties, weights, choice.factors)
@@ -114,8 +131,8 @@ class Selection:
             "n_features": table(curve.n_features for curve in self.curves),
             "errors": table(curve.errors.mean(axis=1) for curve in self.curves),
             "standard_errors": table(curve.errors.std(axis=1, ddof=1) / root for curve in self.curves),
-            "chosen": [self.choice.penalty if curve.name == self.choice.curve else np.nan for curve in self.curves],
-            "measure": "held-out squared error of the response scores",
+            "chosen_point": [count_features(self.choice.weights[0]), self.choice.errors.mean()],
+            "measure": "held-out squared error",
         }
 
     def _solve_within(self, starts: np.ndarray, penalties: np.ndarray, factors: np.ndarray) -> np.ndarray:
@@ -138,12 +155,17 @@ class Selection:
             errors = self.problem.errors(self.splits, weights)
         sizes = count_features(weights[:, 0])
         self.curves.append(Curve(name, penalties, sizes, errors))
-        costs = errors.mean(axis=1) * (1 + self._feature_price * sizes)
-        costs[(sizes > 0) & (sizes < min(self._at_least, sizes.max()))] = np.inf
-        if name != "path":
-            costs[sizes < self._at_least] = np.inf
-        if costs[best := costs.argmin()] < self.choice.cost:
-            self.choice = Choice(name, float(penalties[best]), weights[best].copy(), factors, float(costs[best]))
+        costs = errors * (1 + self._feature_price * sizes[:, None])
+        is_first = len(self.curves) == 1
+        eligible = (sizes == 0) | (sizes >= min(self._at_least, sizes.max())) if is_first else sizes >= self._at_least
+        best = np.where(eligible, costs.mean(axis=1), np.inf).argmin()
+        if is_first or (eligible[best] and self._improves(costs[best])):
+            self.choice = Choice(name, float(penalties[best]), weights[best].copy(), factors, errors[best])
+
+    def _improves(self, costs: np.ndarray) -> bool:
+        """Ask for half a standard error to leave the plain path, as the best of many tries is flattered."""
+        gains = self.choice.errors * (1 + self._feature_price * count_features(self.choice.weights[0])) - costs
+        return gains.mean() > (gains.std(ddof=1) / np.sqrt(len(gains)) / 2 if self.choice.curve == "path" else 0)
 
     def _cut_to_budget(self, penalties: np.ndarray, weights: np.ndarray, factors: np.ndarray) -> bool:
         """Solve each solution that is too large again on its largest rows, in place; tell whether there was one."""

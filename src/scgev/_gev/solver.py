@@ -4,8 +4,7 @@ import numpy as np
 import torch
 from sklearn.exceptions import ConvergenceWarning
 
-from scgev._messages import warn
-
+from .._messages import warn
 from .descent import descend
 from .fista import fista, largest_eigenvalue
 
@@ -52,7 +51,7 @@ def by_descent(
 ) -> tuple[np.ndarray, float]:
     """Solve by coordinate descent; return the weights and their KKT violation."""
     weights, target = np.array(start.T, dtype=float, order="C"), np.array(target.T, dtype=float, order="C")
-    gram = np.ascontiguousarray(gram, dtype=float)
+    gram = np.ascontiguousarray(gram, dtype=np.result_type(gram, np.float32))
     violation = descend(gram, target, weights, penalties, float(ridge), group, float(tolerance), MAX_ITERATIONS)
     return weights.T, violation
 

@@ -5,8 +5,7 @@ from typing import Literal
 
 import numpy as np
 
-from scgev._linalg import Matrix, require_memory
-
+from .._linalg import Matrix, require_memory
 from . import huber
 from .covariates import covariate_basis, invert_covariates
 from .folds import assign_folds
@@ -34,6 +33,7 @@ class Study:
     order: np.ndarray
     samples: np.ndarray | None = None
     covariates: np.ndarray | None = None
+    reference: int | None = None  # the class that the others are compared with
 
     @property
     def is_constant_in_samples(self) -> bool:

@@ -4,21 +4,21 @@ import numpy as np
 
 from . import forward
 from .forward import Forward
-from .holdout import Holdout, Model
+from .holdout import Holdout
 from .huber import huber_threshold
 from .moments import cross_validation
-from .path import widened
 from .problem import Problem
 from .selection import Budget, Selection
 from .settings import Settings
 from .study import Design
 
-C=dict(ridge=6.,price=.1,e=[1,.15],lo=240)
+_FEATURE_PRICE = 0.1  # a fit with as many features as cells must lower the error by this share
+_LEAST_EMPHASIS = 0.15
 
 
-def default_budget(design: Design) -> int:
+def default_budget(n_cells: int, rank: int) -> int:
     """Return the most features that a fit selects unless told otherwise."""
-    return min(C['lo'] + 10 * design.max_rank, len(design.scores))
+    return min(240 + 10 * max(rank, 1), n_cells)
 
 
 class Tuning:
@@ -31,47 +31,43 @@ class Tuning:
         if settings.loss == "huber" or settings.penalty == 0:
             self.moments.fetch(np.arange(len(design.mean)))
         self.holdout = Holdout(design, self.splits)
-        selections = [self._select(problem) for problem in self._problems()]
-        models = self._linear_models(selections)
-        best = 0 if len(models) == 1 else int(np.argmin([self.holdout.error(model.predicted) for model in models]))
-        self.selection, self.model = selections[best], models[best]
+        self.selection = self._select(self._problem())
+        weights = self.selection.choice.weights / self.selection.problem.emphasis
+        # Where all the cells select nothing, neither may the folds: the verdict is about the fit that is returned.
+        rows = np.flatnonzero(weights.any(axis=(0, 2)) & weights[0].any())
+        logistic = settings.flavor == "default"
+        self.model = self.holdout.linear_model(self.moments.working[rows], weights[:, rows], logistic=logistic)
         self.forward: Forward | None = None
         if ranks := self._forward_ranks():
             challenger = Forward(self.holdout, budget.limits.min())
             if refined := challenger.challenge(self.model, ranks):
                 self.forward, self.model = challenger, refined
 
-    def _problems(self) -> list[Problem]:
-        settings, (n_cells, n_scores) = self.settings, self.design.scores.shape
-        emphases = [np.ones(n_scores)]
-        if settings.tuned and self.design.study.kind == "numeric" and n_scores > 1:
-            # Where only the response itself can be predicted, its other scores just add noise to the selection.
-            emphases=[np.r_[1, np.full(n_scores - 1, e)] for e in C['e']]
-        ridge = max(C['ridge'] / n_cells, 1e-4) if settings.tuned else 0.0
-        threshold = huber_threshold(self.splits[0].target) if settings.loss == "huber" else None
-        return [Problem(emphasis, settings.group, ridge, threshold) for emphasis in emphases]
+    def _problem(self) -> Problem:
+        settings, target, n_cells = self.settings, self.splits[0].target, len(self.design.scores)
+        is_ordinal = self.design.study.kind != "nominal"
+        emphasis = _emphasis(target, n_cells) if settings.tuned and is_ordinal else np.ones(target.shape[1])
+        # A ridge steadies the choice among correlated features, and fades as cells become plentiful.
+        ridge = max(min((25 / n_cells) ** 1.5, 0.5), 1e-4) if settings.tuned else 0.0
+        threshold = huber_threshold(target * emphasis) if settings.loss == "huber" else None
+        return Problem(emphasis, settings.group, ridge, threshold)
 
     def _select(self, problem: Problem) -> Selection:
-        settings = self.settings
-        price = C['price'] / len(self.design.scores) if settings.tuned else 0.0
+        settings, n_cells = self.settings, len(self.design.scores)
+        price = _FEATURE_PRICE / n_cells if settings.tuned else 0.0
         selection = Selection(self.splits, problem, self.budget, at_least=settings.n_comps or 1, feature_price=price)
         if settings.penalty is not None:
             selection.at_penalty(settings.penalty)
             return selection
-        penalty, pilot = selection.along_path(max(self.budget.limits.sum(), default_budget(self.design)))
+        penalty, pilot = selection.along_path(
+            max(self.budget.limits.sum(), default_budget(n_cells, self.design.max_rank))
+        )
         if settings.tuned:
             selection.reweighted(penalty, pilot)
+            if settings.group and settings.loss == "squared":
+                selection.screened()
             selection.relaxed()
         return selection
-
-    def _linear_models(self, selections: list[Selection]) -> list[Model]:
-        weights = [selection.choice.weights / selection.problem.emphasis for selection in selections]
-        # Where the whole data select nothing, neither may the folds: the verdict is about the fit that is returned.
-        weights = [widened(own * own[0].any(), len(self.moments.working)) for own in weights]
-        rows = np.flatnonzero(np.any(weights, axis=(0, 1, 3)))
-        features = self.moments.working[rows]
-        values = self.holdout.values(features)
-        return [self.holdout.linear_model(features, own[:, rows], values) for own in weights]
 
     def _forward_ranks(self) -> range:
         settings, study = self.settings, self.design.study
@@ -81,9 +77,18 @@ class Tuning:
             and settings.loss == "squared"
             and study.kind == "numeric"
             and study.covariates is None
+            and self.model.weights[0].any(axis=1).sum() <= 3 * forward.MAX_FEATURES
             and len(study.response) >= forward.MIN_CELLS
             and len(np.unique(self.holdout.response)) >= forward.MIN_LEVELS
         )
         most = min(forward.MAX_RANK, self.design.max_rank, self.budget.limits.min(), (self.design.scale > 0).sum())
         asked = settings.n_comps or 1
         return range(asked, (most if asked == 1 else min(asked, most)) + 1) if applies else range(0)
+
+
+def _emphasis(target: np.ndarray, n_cells: int) -> np.ndarray:
+    """Weigh each response score by how far its best features exceed chance: the others only add noise to selection."""
+    n_best = min(10, len(target))
+    best = -np.partition(-(target**2), n_best - 1, axis=0)[:n_best].mean(axis=0)
+    signal = np.maximum(best - (2 * np.log(len(target) / n_best) + 1) / n_cells, 1e-12)
+    return np.maximum((signal / signal.max()) ** 0.75, _LEAST_EMPHASIS)

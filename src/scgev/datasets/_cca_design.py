@@ -6,7 +6,7 @@ from typing import Literal
 import numpy as np
 from mudata import MuData
 
-from ._designs import _annotated, _check_choice, _network_correlations
+from ._designs import annotated, check_choice, network_correlations
 
 _SUPPORT = 6
 
@@ -46,7 +46,7 @@ def simulate_cca(
     >>> scgev.datasets.simulate_cca()["y"].varm["truth"].shape
     (50, 2)
     """
-    _check_choice("covariance", covariance, ("identity", "toeplitz", "network"))
+    check_choice("covariance", covariance, ("identity", "toeplitz", "network"))
     if not 2 * _SUPPORT <= n_vars <= 5_000:
         raise ValueError(f"This design holds a dense covariance and needs n_vars from 12 to 5,000, not {n_vars}.")
     rho = np.asarray(correlations, float)
@@ -55,17 +55,17 @@ def simulate_cca(
     rng = np.random.default_rng(rng)
     position = np.arange(n_vars)
     if covariance == "network":
-        sigma = _network_correlations(n_vars, rng)
+        sigma = network_correlations(n_vars, rng)
     else:
         sigma = (0.3 if covariance == "toeplitz" else 0.0) ** np.abs(position - position[:, None])
     U, V = (_directions(order, sigma, rng) for order in (position, position[::-1]))
     X, Y = rng.normal(size=(2, n_obs, n_vars)) @ np.linalg.cholesky(sigma).T
     # Y is drawn given X, since a correlation of 1 makes the joint covariance singular.
     Y += (X @ U * rho + Y @ V * (np.sqrt(1 - rho**2) - 1)) @ (sigma @ V).T
-    second = _annotated(Y, V)
+    second = annotated(Y, V)
     second.var_names = [f"peak{j}" for j in position]
     with warnings.catch_warnings(action="ignore", category=FutureWarning):  # about columns, and there are none
-        return MuData({"x": _annotated(X, U), "y": second})
+        return MuData({"x": annotated(X, U), "y": second})
 
 
 def _directions(order: np.ndarray, sigma: np.ndarray, rng: np.random.Generator) -> np.ndarray:

@@ -63,9 +63,9 @@ def simulate_sir(
     >>> scgev.datasets.simulate_sir(model=3).varm["truth"].shape
     (50, 2)
     """
-    _check_choice("model", model, (1, 2) if categorical else (1, 2, 3, 4))
-    _check_choice("features", features, ("gaussian", "t5"))
-    _check_choice("errors", errors, ("gaussian", "t5"))
+    check_choice("model", model, (1, 2) if categorical else (1, 2, 3, 4))
+    check_choice("features", features, ("gaussian", "t5"))
+    check_choice("errors", errors, ("gaussian", "t5"))
     if n_vars < (needed := 12 if disjoint else 6):
         raise ValueError(f"The two directions need at least {needed} features, but n_vars is {n_vars}.")
     if not 0 <= outliers <= 1:
@@ -92,7 +92,7 @@ def simulate_sir(
         }[model]
     replaced = rng.choice(n_obs, round(outliers * n_obs), replace=False)
     X[replaced] = 10 * rng.normal(size=(len(replaced), n_vars))
-    return _annotated(X, truth, y=y)
+    return annotated(X, truth, y=y)
 
 
 def simulate_lda(
@@ -134,8 +134,8 @@ def simulate_lda(
     >>> scgev.datasets.simulate_lda(n_classes=3).shape
     (300, 500)
     """
-    _check_choice("n_classes", n_classes, (2, 3))
-    _check_choice("covariance", covariance, ("toeplitz", "network"))
+    check_choice("n_classes", n_classes, (2, 3))
+    check_choice("covariance", covariance, ("toeplitz", "network"))
     if not (needed := _N_SHIFTED * (n_classes - 1)) <= n_vars <= 5_000:
         raise ValueError(f"This design holds a dense covariance and needs n_vars from {needed} to 5,000, not {n_vars}.")
     rng = np.random.default_rng(rng)
@@ -147,17 +147,18 @@ def simulate_lda(
         block = position * _N_BLOCKS // n_vars
         sigma = 0.7 ** np.abs(position - position[:, None]) * (block == block[:, None])
     else:
-        sigma = _network_correlations(n_vars, rng)
+        sigma = network_correlations(n_vars, rng)
     classes = np.repeat(np.arange(n_classes), n_per_class)
     X = means[classes] + rng.normal(size=(len(classes), n_vars)) @ np.linalg.cholesky(sigma).T
     slopes = np.linalg.solve(sigma, means.T)
     oracle = (X @ slopes - (means.T * slopes).sum(axis=0) / 2).argmax(axis=1)
     names = np.arange(n_classes).astype(str)
     y, bayes = (pd.Categorical.from_codes(codes, names) for codes in (classes, oracle))
-    return _annotated(X, slopes[:, 1:], y=y, oracle=bayes)
+    return annotated(X, slopes[:, 1:], y=y, oracle=bayes)
 
 
-def _network_correlations(n_vars: int, rng: np.random.Generator) -> np.ndarray:
+def network_correlations(n_vars: int, rng: np.random.Generator) -> np.ndarray:
+    """Draw the correlations of a nearest-neighbour network, as `simulate_lda` describes."""
     points = rng.random(n_vars) + 1j * rng.random(n_vars)
     nearest = np.argsort(np.abs(points - points[:, None]), axis=1)[:, 1 : _N_NEIGHBORS + 1]
     linked = np.zeros((n_vars, n_vars), bool)
@@ -173,12 +174,14 @@ def _autoregressive(noise: np.ndarray, correlation: float) -> np.ndarray:
     return lfilter([1], [1, -correlation], noise, axis=1)
 
 
-def _annotated(X: np.ndarray, truth: np.ndarray, **columns: np.ndarray | pd.Categorical) -> AnnData:
+def annotated(X: np.ndarray, truth: np.ndarray, **columns: np.ndarray | pd.Categorical) -> AnnData:
+    """Wrap simulated values, their true directions and columns of ``obs``."""
     obs = pd.DataFrame(columns, index=[f"cell{i}" for i in range(len(X))])
     var = pd.DataFrame(index=[f"gene{j}" for j in range(X.shape[1])])
     return AnnData(X.astype(np.float32), obs=obs, var=var, varm={"truth": truth})
 
 
-def _check_choice(name: str, value: object, choices: tuple) -> None:
+def check_choice(name: str, value: object, choices: tuple) -> None:
+    """Refuse a keyword's value that is not among its choices."""
     if value not in choices:
         raise ValueError(f"{name} must be one of {choices}, not {value!r}.")

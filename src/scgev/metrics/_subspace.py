@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import linalg
 
-from scgev._linalg import Matrix
+from .._linalg import Matrix
 
 
 def frobenius_distance(estimate: ArrayLike, truth: ArrayLike) -> float:

@@ -1,0 +1,53 @@
+import numpy as np
+import pytest
+
+import scgev
+
+PLOTS = [scgev.pl.scores, scgev.pl.loadings, scgev.pl.spectrum, scgev.pl.cv_curve]
+
+
+@pytest.fixture(scope="module")
+def fits():
+    sir, lda, empty = (
+        scgev.datasets.simulate_sir(model=3),
+        scgev.datasets.simulate_lda(50, 50),
+        scgev.datasets.simulate_sir(),
+    )
+    cca = scgev.datasets.simulate_cca()
+    lda.obs["y"] = lda.obs["y"].cat.rename_categories(["_a", r"$\oops$"])
+    scgev.tl.gev_sir(sir, "y", n_subsamples=4)
+    scgev.tl.gev_lda(lda, "y")
+    scgev.tl.gev_cca(cca)
+    with pytest.warns(UserWarning, match="Nothing was found"):
+        scgev.tl.gev_sir(empty, "y", penalty=9)
+    return {"sir": sir, "lda": lda, "cca": cca, "empty": empty}
+
+
+@pytest.mark.parametrize("plot", PLOTS)
+@pytest.mark.parametrize("name", ["sir", "lda", "cca", "empty"])
+def test_every_plot_serves_every_fit(fits, name, plot):
+    figure = plot(fits[name], show=False)
+    figure.canvas.draw()
+    assert figure.axes[0].get_xlabel()
+
+
+def test_plots_show_the_stored_numbers(fits):
+    sir = fits["sir"]
+    points = scgev.pl.scores(sir, components=1, show=False).axes[0].collections[0].get_offsets()
+    np.testing.assert_allclose(
+        np.sort(points, axis=0), np.sort(np.c_[sir.obsm["X_gev_sir"][:, 0], sir.obs["y"]], axis=0)
+    )
+    ax = scgev.pl.loadings(sir, component=2, show=False).axes[0]
+    shown = scgev.get.loadings(sir).loc[[label.get_text() for label in ax.get_yticklabels()]]
+    np.testing.assert_allclose([bar.get_width() for bar in ax.patches], shown["weight_2"])
+    assert [text.get_text() for text in ax.texts] == [f"{share:.0%}" for share in shown["frequency"]]
+    bars = scgev.pl.spectrum(sir, show=False).axes[0].patches
+    np.testing.assert_allclose([bar.get_height() for bar in bars], sir.uns["gev_sir"]["eigenvalues"])
+    with pytest.raises(ValueError, match="from 1 to 2"):
+        scgev.pl.scores(sir, components=3)
+
+
+def test_a_query_is_plotted_by_its_prediction(fits):
+    query = scgev.datasets.simulate_lda(20, 50, rng=1)
+    scgev.tl.project(query, fits["lda"])
+    assert scgev.pl.scores(query, "gev_lda", show=False).axes[0].get_ylabel() == "gev_lda_pred"
