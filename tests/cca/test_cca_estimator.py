@@ -1,11 +1,13 @@
 import numpy as np
 import pytest
-from scipy import linalg, sparse
+from scipy import linalg, sparse, stats
+from sklearn.linear_model import Lasso
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import MaxAbsScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import scgev
+from scgev._gev.cca.views import prepare_views
 from scgev._linalg import Matrix
 from scgev.estimators import GEVCCA
 from scgev.metrics import frobenius_distance
@@ -54,8 +56,6 @@ def test_zero_penalty_solves_the_generalised_eigenproblem():
 
 
 def test_original_flavor_is_a_lasso_on_the_singular_vectors():
-    from sklearn.linear_model import Lasso
-
     X, Y, _, _ = design(500, 20)
     X, Y = ((Z - Z.mean(axis=0)) / Z.std(axis=0) for Z in (X.astype(float), Y.astype(float)))
     U = np.linalg.svd(X.T @ Y)[0][:, :2] / np.sqrt(2)
@@ -96,7 +96,7 @@ def test_screens_100_000_sparse_features_in_few_passes(monkeypatch):
     assert cca.held_out_correlations_[0] > 0.85
     for weights in (cca.x_weights_, cca.y_weights_):
         assert np.count_nonzero(weights[:20]) >= 15
-        assert np.sum(weights[:20] ** 2) > 0.9 * np.sum(weights**2)
+        assert np.count_nonzero(weights[20:]) <= 10
 
 
 def test_screening_does_not_leak_into_the_held_out_correlation():
@@ -138,6 +138,15 @@ def test_degenerate_features_and_cells_give_finite_output(options):
     assert np.isfinite(cca.transform(X, Y)).all()
     assert not cca.x_weights_[25].any()
     assert cca.held_out_correlations_[0] > 0.8
+
+
+@pytest.mark.parametrize("offset", [0, -3, 1e4])
+def test_rare_features_are_damped_by_their_kurtosis(offset):
+    X = np.random.default_rng(0).poisson([0.002, 0.02, 0.2, 20], (2000, 4)).astype(np.float32)
+    X = np.c_[X, X[:, 1] - X[:, 1].mean()]
+    view, _ = prepare_views([Matrix(X + np.float32(offset)), Matrix(X)], robust=False, damp_rare=True)
+    excess = np.maximum(stats.kurtosis(X, fisher=False) - 6, 0) / 200
+    np.testing.assert_allclose(view.ridge, excess / (1 + excess), atol=2e-3)
 
 
 def test_works_in_a_pipeline_on_sparse_input():

@@ -5,7 +5,7 @@ import pytest
 import scanpy as sc
 
 import scgev
-from scgev._gev.cca import CCAOptions, fit_cca
+from scgev._gev.cca.fit import CCAOptions, fit_cca
 from scgev._linalg import Matrix
 
 
@@ -27,7 +27,7 @@ def test_slots_agree_with_each_other(mdata):
     np.testing.assert_allclose(mdata.obsm["X_gev_cca"], (x + y) / 2, atol=1e-6)
     summary, table = scgev.get.summary(mdata), scgev.get.loadings(mdata)
     assert summary["training_correlation_2"] == pytest.approx(np.corrcoef(x[:, 1], y[:, 1])[0, 1], abs=1e-4)
-    assert summary["n_features"] == (table["importance"] > 0).sum()
+    assert summary["n_selected"] == (table["importance"] > 0).sum()
     assert table["modality"].value_counts().to_dict() == {"x": 20, "y": 30}
     assert table.loc["peak29", "correlation_1"] == pytest.approx(
         np.corrcoef(mdata["y"].X[:, 29], y[:, 0])[0, 1], abs=1e-4
@@ -36,7 +36,7 @@ def test_slots_agree_with_each_other(mdata):
 
 
 def test_every_storage_gives_the_same_fit(mdata, store, small_blocks, monkeypatch):
-    monkeypatch.setattr("scgev._gev.cca._MIN_CANDIDATES", 20)
+    monkeypatch.setattr("scgev._gev.cca.fit._MIN_CANDIDATES", 20)
     values = [np.maximum(adata.X[:150], 0) for adata in mdata.mod.values()]
     fits = []
     for convert in (np.asarray, store):
@@ -66,7 +66,7 @@ def test_evidence_is_counted_in_donors(mdata):
     rng, donors = np.random.default_rng(0), np.repeat(np.arange(8), 50)
     mdata.obs["donor"] = donors
     scgev.tl.gev_cca(mdata, sample_key="donor")
-    assert scgev.get.summary(mdata)[["n_samples", "supported"]].tolist() == [8, True]
+    assert scgev.get.summary(mdata)[["n_samples", "n_comps", "supported"]].tolist() == [8, 2, True]
     for adata in mdata.mod.values():
         adata.X = rng.normal(size=(400, 30)) + rng.normal(size=(8, 30))[donors]
     assert scgev.get.summary(scgev.tl.gev_cca(mdata, copy=True))["supported"]
@@ -139,5 +139,5 @@ def test_real_multiome(shared_data):
         scgev.tl.gev_cca(mdata, n_comps=1, penalty=0.2)
     for adata in mdata.mod.values():
         sc.pp.log1p(adata)
-    scgev.tl.gev_cca(mdata, n_comps=2, sample_key="batch")
+    scgev.tl.gev_cca(mdata, n_comps=2, covariates="batch")
     assert scgev.get.summary(mdata)["held_out_correlation_1"] > 0.5

@@ -8,8 +8,7 @@ from anndata import AnnData
 from mudata import MuData
 from scipy import special
 
-from scgev._slots.cycle_genes import G2M_GENES, S_GENES
-
+from .._slots.cycle_genes import G2M_GENES, S_GENES
 from ._counts import CountModel, draw_counts
 
 _SHARED_FACTORS, _PRIVATE_FACTORS = 5, 3

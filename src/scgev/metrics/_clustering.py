@@ -6,8 +6,7 @@ from collections.abc import Iterator
 import numpy as np
 from scipy import sparse
 
-from scgev._linalg.neighbors import nearest_neighbors
-
+from .._linalg.neighbors import nearest_neighbors
 from ._extras import import_extra
 
 RESOLUTIONS = np.arange(1, 21) / 10

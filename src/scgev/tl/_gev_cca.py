@@ -6,7 +6,7 @@ from typing import Any, Literal
 import numpy as np
 
 from .. import _linalg, _slots
-from .._gev.cca import CCAFit, CCAOptions, canonical_scores, fit_cca
+from .._gev.cca.fit import CCAFit, CCAOptions, canonical_scores, fit_cca
 from .._messages import logger, warn
 from .._slots import AUTO, Assay, Data, Fit, MaskVar, PerModality, Projection, Slots
 from .._slots.assays import for_each
@@ -167,8 +167,9 @@ def _summary(result: CCAFit, samples: np.ndarray | None, depth: np.ndarray, n_ce
         "n_cells": n_cells,
         "n_samples": n_cells if samples is None else len(np.unique(samples)),
         "n_comps": len(result.correlations),
-        "n_features": sum(n_selected),
-        **{f"n_features_{side}": count for side, count in zip(_SIDES, n_selected, strict=True)},
+        "n_features": sum(map(len, result.weights)),
+        "n_selected": sum(n_selected),
+        **{f"n_selected_{side}": count for side, count in zip(_SIDES, n_selected, strict=True)},
         "budget_binds": any(
             budget <= count and budget < len(own)
             for budget, count, own in zip(result.budgets, n_selected, result.weights, strict=True)
@@ -193,6 +194,7 @@ def _report(result: CCAFit, summary: dict[str, Any], units: str) -> None:
         warn(
             f"Nothing was found that holds on held-out {units} (p = {result.p_value:.2g}). The directions are "
             "written with `supported` false; do not interpret them."
+            + (" The test needs at least five samples." if summary["n_samples"] < 5 else "")
         )
     elif summary["budget_binds"]:
         logger.info("The selection fills max_features=%s; a larger budget may correlate better.", result.budgets)

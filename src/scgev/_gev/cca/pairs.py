@@ -5,9 +5,9 @@ from typing import Literal
 
 import numpy as np
 
-from .cca_alternation import SETTINGS, Setting, alternate, screened_starts
-from .cca_convex import PATH, classical, convex_path, singular_targets
-from .cca_covariance import Covariances
+from .alternation import SETTINGS, Setting, alternate, screened_starts
+from .convex import PATH, classical, convex_path, singular_targets
+from .covariance import Covariances
 
 # With fewer cells for each selected feature, training correlations are too optimistic to order the pairs by.
 _CELLS_PER_FEATURE_TO_ROTATE = 5
@@ -47,7 +47,7 @@ class Recipe:
                 settings = SETTINGS if self.penalty is None else [Setting(self.penalty, absolute=True)]
                 fits = (alternate(cov, starts, settings[choice], self.n_comps, self.budgets) for choice in choices)
                 return [Pairs.of(cov, weights, always_rotate=False) for weights in fits]
-            weights = alternate(cov, starts, SETTINGS[1], self.n_comps, self.budgets)
+            weights = alternate(cov, starts, SETTINGS[2], self.n_comps, self.budgets)
             targets = [cov.times_cross(side, weights[1 - side]) for side in (0, 1)]
         paths = (
             convex_path(gram, target, self.penalty, self.huber, budget, choices.stop)[choices.start :]

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 from sklearn.utils.extmath import randomized_svd
 
-from .cca_covariance import Covariances, denoised
-from .solver import solve
+from ..solver import solve
+from .covariance import Covariances, denoised
 
 _MAX_ROUNDS = 8
 _SETTLED = 1e-4  # one minus the correlation between the scores of two rounds
@@ -29,6 +29,7 @@ class Setting:
 # From a few strong features to many weak ones; cross-validation chooses.
 SETTINGS = (
     Setting(1.1, adaptive=True),
+    Setting(1.0, ridge=0.5),
     Setting(0.8, adaptive=True),
     Setting(0.5, ridge=0.1),
     Setting(0.4, ridge=1.0),

@@ -5,16 +5,16 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from scgev._linalg import reciprocal
-
-from .cca_pairs import Pairs
-from .cca_views import View
-from .covariates import residualize
-from .evidence import permutation_p_value
-from .folds import assign_folds
+from ..._linalg import reciprocal
+from ..covariates import residualize
+from ..evidence import N_PERMUTATIONS, tail_probability
+from ..folds import assign_folds
+from .pairs import Pairs
+from .views import View
 
 MAX_VALIDATION_CELLS = 30_000
 _FEW_CELLS = 2_000
+_MAX_UNITS = 1_000  # more are flipped in blocks
 
 
 def validation_folds(n_cells: int, samples: np.ndarray | None, rng: np.random.Generator) -> np.ndarray:
@@ -70,14 +70,30 @@ class HeldOut:
         by_fold = [self.errors(self.folds == fold) for fold in range(self.folds.max() + 1)]
         return np.std(by_fold, axis=0, ddof=1) / np.sqrt(len(by_fold))
 
-    def p_value(self, rng: np.random.Generator, components: slice = slice(None)) -> float:
-        """Test some components together, the k-th of them with a weight of 1 / k.
+    def ranking(self) -> list[int]:
+        """Return the choices, from the least error."""
+        return np.argsort(self.errors(), kind="stable").tolist()
+
+    def p_value(self, rng: np.random.Generator) -> float:
+        """Test all components together, the k-th with a weight of 1 / k.
 
         The test pools every choice of penalty, so that having chosen the best does not flatter it.
         """
-        x, y = self.scores[..., components]
-        return permutation_p_value(np.hstack(x / np.arange(1, x.shape[-1] + 1)), np.hstack(y), rng, self.samples)
+        x, y = self.scores
+        return self._flip_test((x * y).sum(axis=0) @ (1 / np.arange(1, x.shape[-1] + 1)), rng)
 
-    def p_values(self, rng: np.random.Generator) -> np.ndarray:
-        """Test each component alone."""
-        return np.array([self.p_value(rng, slice(k, k + 1)) for k in range(self.scores.shape[-1])])
+    def p_values(self, choice: int, rng: np.random.Generator) -> np.ndarray:
+        """Test each component of one choice."""
+        x, y = self.scores[:, choice]
+        return np.array([self._flip_test(products, rng) for products in (x * y).T])
+
+    def _flip_test(self, products: np.ndarray, rng: np.random.Generator) -> float:
+        """Flip the sign of one view's scores in each unit.
+
+        Shuffling cells would be wrong: folds order and orient their components differently, and deep cells have large
+        scores in both views.
+        """
+        units = np.arange(len(products)) if self.samples is None else np.unique(self.samples, return_inverse=True)[1]
+        means = np.bincount(units, products) / np.bincount(units)
+        sums = np.bincount(np.arange(len(means)) % _MAX_UNITS, means)
+        return tail_probability(sums.sum(), rng.choice([-1.0, 1.0], (N_PERMUTATIONS, len(sums))) @ sums)

@@ -1,4 +1,4 @@
-"""Sparse canonical correlation analysis of two matrices."""
+"""The whole fit: cross-validation, the choice of rank, and the final weights."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -7,16 +7,15 @@ from typing import Literal
 
 import numpy as np
 
-from scgev._linalg import Matrix, reciprocal
-from scgev._messages import progress
-
-from .cca_covariance import Covariances, training_covariances
-from .cca_pairs import Recipe
-from .cca_validation import HeldOut, validation_folds
-from .cca_views import View, prepare_views
-from .covariates import covariate_basis
-from .directions import leading_signs
-from .evidence import LEVEL
+from ..._linalg import Matrix, reciprocal
+from ..._messages import progress
+from ..covariates import covariate_basis
+from ..directions import leading_signs
+from ..evidence import LEVEL
+from .covariance import Covariances, training_covariances
+from .pairs import Recipe
+from .validation import HeldOut, validation_folds
+from .views import View, prepare_views
 
 MIN_CELLS = 5
 _MAX_DEFAULT_COMPS = 5
@@ -105,12 +104,17 @@ def fit_cca(
         return HeldOut.of(views, fits, basis, folds, samples)
 
     held_out = cross_validate(recipe)
-    p_value, p_values = held_out.p_value(rng), held_out.p_values(rng)
-    if options.n_comps is None and (p_values >= LEVEL).any():
-        recipe = _recipe(matrices, replace(options, n_comps=max(int((p_values >= LEVEL).argmax()), 1)), basis.shape[1])
-        held_out, p_values = cross_validate(recipe), p_values[: recipe.n_comps]
-    choice = int(held_out.errors().argmin())
-    (pairs,) = recipe.fit(whole, range(choice, choice + 1))
+    p_value, p_values = held_out.p_value(rng), held_out.p_values(held_out.ranking()[0], rng)
+    # A handful of samples could never reach a level that is corrected for the number of components.
+    holds = p_values < (LEVEL / recipe.n_comps if samples is None else LEVEL)
+    if options.n_comps is None and not holds[-1]:
+        n_holding = 1 + int(np.flatnonzero(holds).max(initial=0))
+        recipe = _recipe(matrices, replace(options, n_comps=n_holding), basis.shape[1])
+        held_out = cross_validate(recipe)
+    for choice in held_out.ranking():  # a heavy penalty can leave fewer pairs than were asked for
+        (pairs,) = recipe.fit(whole, range(choice, choice + 1))
+        if pairs.rank == recipe.n_comps:
+            break
     if options.n_comps and not options.penalty and pairs.rank < options.n_comps:
         raise ValueError(f"The modalities have {pairs.rank} correlated directions, so n_comps can be at most that.")
     n_comps = options.n_comps or max(pairs.rank, 1)
@@ -126,7 +130,7 @@ def fit_cca(
         frequencies=_frequencies(views, basis, samples, recipe, choice, n_subsamples, rng) if n_subsamples else None,
         correlations=pairs.correlations[:n_comps],
         held_out_correlations=held_out.correlations()[choice, :n_comps],
-        p_values=p_values[:n_comps],
+        p_values=held_out.p_values(choice, rng)[:n_comps],
         p_value=p_value,
         penalties=recipe.penalties,
         errors=held_out.errors(),
@@ -139,7 +143,7 @@ def _recipe(matrices: Sequence[Matrix], options: CCAOptions, n_covariates: int) 
     n_cells = matrices[0].shape[0]
     if n_cells < MIN_CELLS + n_covariates - 1:
         raise ValueError(
-            f"There are {n_cells} cells (n_samples = {n_cells}), but a fit needs {MIN_CELLS} and one for each covariate."
+            f"There are {n_cells} cells (n_samples = {n_cells}), but a fit needs {MIN_CELLS}, and one more a covariate."
         )
     n_varying = [int(np.count_nonzero(matrix.moments().std)) for matrix in matrices]
     if min(n_varying) == 0:

@@ -6,9 +6,8 @@ from functools import cached_property
 
 import numpy as np
 
-from scgev._linalg import Matrix, reciprocal
-
-from .robust import row_weights
+from ..._linalg import Block, Matrix, reciprocal
+from ..robust import row_weights
 
 # A gene and a peak that are seen in the same one cell correlate perfectly. Each feature's variance is raised as if
 # this many more cells had it, independently of everything else; in a small study fewer, or rare types would vanish.
@@ -64,11 +63,30 @@ def prepare_views(matrices: Sequence[Matrix], *, robust: bool, damp_rare: bool) 
             std = _scaled(matrix, center, None, weights).moments().std * (std > 0)
         excess = np.zeros(len(std))
         if damp_rare:
-            size = reciprocal(np.hypot(moments.mean, moments.std))
-            # Kurtosis about zero: the number of cells over the number that have the feature.
-            kurtosis = 1 + matrix.rescaled(weights, size).apply(np.square).moments().variance
+            kurtosis = _kurtosis(matrix, center, std, weights)
             excess = np.maximum(kurtosis - _ORDINARY_KURTOSIS, 0) * min(
                 _PSEUDO_CELLS / matrix.shape[0], _MAX_PSEUDO_SHARE
             )
         views.append(View(matrix, center, std * np.sqrt(1 + excess), excess / (1 + excess), weights))
     return views
+
+
+def _kurtosis(matrix: Matrix, center: np.ndarray, std: np.ndarray, weights: np.ndarray | None) -> np.ndarray:
+    """Return each column's kurtosis, which for a rare feature is the number of cells over the number that have it."""
+    # With t = x / center, the squared deviation is t(t - 2) + 1 in units of center², and t(t - 2) is as sparse as x.
+    unit = np.where(np.abs(center) > 1e-3 * std, center, 1e-3 * std)
+    squares = matrix.rescaled(weights, np.sign(unit) * reciprocal(np.abs(unit))).apply(_shifted_square).moments()
+    kurtosis = 1 + squares.variance * reciprocal(squares.mean + 1) ** 2
+    # That cancels in float32 under a large offset; such columns have no zeros to lose.
+    if (far := np.abs(center) > 10 * std).any():
+        Z = _scaled(matrix.select(columns=far), center[far], std[far], weights)
+        kurtosis[far] = Z.reduce(_fourth_powers) / matrix.shape[0]
+    return kurtosis
+
+
+def _shifted_square(values: np.ndarray) -> np.ndarray:
+    return values * (values - 2)
+
+
+def _fourth_powers(block: Block) -> np.ndarray:
+    return np.square(np.square(block.dense())).sum(axis=0, dtype=float)

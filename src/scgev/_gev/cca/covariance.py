@@ -6,11 +6,10 @@ from functools import cached_property, partial
 
 import numpy as np
 
-from scgev._linalg import Block, Matrix, require_memory
-
-from .cca_views import View, side_by_side
-from .covariates import invert_covariates, residualize
-from .responses import whitener
+from ..._linalg import Block, Matrix, require_memory
+from ..covariates import invert_covariates, residualize
+from ..responses import whitener
+from .views import View, side_by_side
 
 _ROUNDS = 3
 _SPARE_COMPS = 5

@@ -4,9 +4,9 @@ import numpy as np
 from scipy import linalg
 from sklearn.utils.extmath import randomized_svd
 
-from .cca_covariance import Covariances
-from .huber import huber_pull, huber_threshold, solve_huber
-from .solver import solve
+from ..huber import huber_pull, huber_threshold, solve_huber
+from ..solver import solve
+from .covariance import Covariances
 
 PATH = np.geomspace(0.7, 0.02, 12)  # shares of the penalty that selects nothing
 

@@ -1,0 +1,1 @@
+"""Sparse canonical correlation analysis of two matrices."""
