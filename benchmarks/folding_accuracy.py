@@ -105,7 +105,7 @@ def liu():
     """Nested: every choice is made within the training donors, and each side is pooled on its own."""
     cells = mudata.read_h5mu(DATA / "liu_covid_cite.h5mu")
     samples = scgev.pp.pseudobulk(cells, "sample", "cell_type")
-    severe, counts = (samples.obs["condition"] == "Severe").to_numpy(), np.log1p(samples.obsm["n_cells"].to_numpy())
+    severe, counts = (samples.obs["condition"] == "Severe").to_numpy(), samples.obsm["n_cells"].to_numpy()
     tools = {"dimension_folding": scgev.tl.dimension_folding, "gev_lda, flattened": scgev.tl.gev_lda}
     rows = []
     for seed in range(FIRST_SEED, FIRST_SEED + 5):

@@ -19,7 +19,6 @@ default_role = "literal"
 
 autodoc_typehints = "description"
 autodoc_typehints_description_target = "documented_params"
-autodoc_preserve_defaults = True
 python_use_unqualified_type_names = True
 napoleon_google_docstring = False
 napoleon_use_ivar = True
@@ -34,4 +33,6 @@ copybutton_exclude = ".linenos, .gp, .go"
 
 html_theme = "sphinx_book_theme"
 html_title = project
-html_theme_options = {"use_download_button": True, "home_page_in_toc": False}
+html_theme_options = {"navbar_persistent": []}  # or the search field shows twice
+html_static_path = ["_static"]
+html_css_files = ["custom.css"]

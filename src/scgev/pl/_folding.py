@@ -9,6 +9,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from .._slots import Data, Fit, read_fit
+from ._gev_style import finish
 from ._style import as_typed
 
 _UP, _DOWN, _UNCERTAIN = "#c2452d", "#2b6ca3", "0.6"
@@ -58,7 +59,7 @@ def folding(
         raise ValueError(f"n_features must be at least 1, not {n_features}.")
     row, column = component[0] - 1, component[1] - 1
     n_lines = max(len(fit["groups"]["names"]), min(n_features, fit["summary"]["n_selected"]), 10)
-    figure, axes = plt.subplots(1, 3, figsize=(11, 1.2 + 0.19 * n_lines), layout="constrained")
+    _, axes = plt.subplots(1, 3, figsize=(11, 1.2 + 0.19 * n_lines), layout="constrained")
     _groups(axes[0], fit["groups"], row)
     _genes(axes[1], fit["features"], column, n_features)
     _samples(axes[2], fit, row * r + column)
@@ -67,10 +68,7 @@ def folding(
         ax.tick_params(labelsize=9)
         ax.title.set_fontsize(11)
         ax.spines[["top", "right"]].set_visible(False)
-    if not show:
-        return figure
-    plt.show()
-    return None
+    return finish(axes[2], show)
 
 
 def _groups(ax: Axes, groups: Mapping[str, np.ndarray], k: int) -> None:
