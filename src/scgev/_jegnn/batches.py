@@ -11,6 +11,8 @@ _MAX_CLUSTERS = 100
 _TEMPERATURE = 0.015
 # An offset that rests on this many cells is believed by half.
 _PRIOR_CELLS = 10.0
+# An interaction this many times the typical length is believed by half.
+_OUTLYING = 2.0
 _CELLS_FOR_CLUSTERS = 8192
 _TINY = 1e-6
 
@@ -79,7 +81,15 @@ def _subtract_offsets(features: Tensor, membership: Tensor, sizes: list[int], on
         centers = (trust * (means - shift)).sum(dim=0) / (trust.sum(dim=0) + _TINY)
         shift = (trust * (means - centers)).sum(dim=1, keepdim=True) / (trust.sum(dim=1, keepdim=True) + 0.25)
         shift -= (batch_share * shift).sum(dim=0)
-    offsets = shift + trust * (means - shift - centers)
+    interactions = means - shift - centers
+    # Along each component, an interaction is believed as far as interactions there exceed their sampling noise.
+    within = (features.square().sum(dim=0) - (counts * means.square()).sum(dim=(0, 1))).clamp(min=0)
+    between = counts * (counts * interactions.square()).sum(dim=(0, 1))
+    interactions *= between / (between + within + _TINY)
+    # One far longer than the rest is more likely a cell type that only this batch has.
+    lengths = torch.linalg.vector_norm(interactions, dim=2, keepdim=True) + _TINY
+    typical = ((counts * lengths.log()).sum() / len(features)).exp()
+    offsets = shift + interactions / (1 + (lengths / (_OUTLYING * typical)) ** 4)
     if onto_first:
         offsets = offsets - offsets[0]
     corrected = features.clone()

@@ -1,15 +1,17 @@
 """How much a cell resembles the labelled ones. A classifier alone is confident about types that it never saw."""
 
 import numpy as np
+import pandas as pd
 import torch
 
 from .._linalg.neighbors import nearest_neighbors
 
-_MAX_LANDMARKS = 4000
-_N_NEAREST = 5
+_MAX_LANDMARKS = 3000
+_N_NEAREST, _N_VOTERS = 5, 20
 # A cell of a known type lies up to this much further from its landmarks than they do from theirs.
-_USUAL_RATIO = 1.15
-_DECAY = 0.3
+_USUAL_RATIO, _DECAY = 1.15, 0.3
+# Around such a cell, landmarks and their rivals are equally common, give or take chance.
+_USUAL_SHARE = 0.35
 
 
 def sample_evenly(labels: np.ndarray, size: int, rng: np.random.Generator) -> np.ndarray:
@@ -18,16 +20,39 @@ def sample_evenly(labels: np.ndarray, size: int, rng: np.random.Generator) -> np
     return np.sort(rng.choice(len(labels), min(size, len(labels)), replace=False, p=weights / weights.sum()))
 
 
-def choose_landmarks(embedding: np.ndarray, labels: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """Return the coordinates of a sample of the labelled cells."""
+def choose_landmarks(scores: np.ndarray, labels: np.ndarray, rng: np.random.Generator) -> dict[str, np.ndarray]:
+    """Return the coordinates and types of a sample of the labelled cells."""
     labelled = np.flatnonzero(labels >= 0)
-    return embedding[labelled[sample_evenly(labels[labelled], _MAX_LANDMARKS, rng)]]
+    chosen = labelled[sample_evenly(labels[labelled], _MAX_LANDMARKS, rng)]
+    return {"scores": scores[chosen], "types": labels[chosen]}
 
 
-def familiarity(embedding: np.ndarray, landmarks: np.ndarray, device: torch.device) -> np.ndarray:
-    """Return 1 for a cell as near to the landmarks as they are to each other, falling to 0 further out."""
-    k = min(_N_NEAREST, len(landmarks) - 1)
-    radii = nearest_neighbors(landmarks, k, device=device)[1].mean(axis=1)
-    nearest, distances = nearest_neighbors(landmarks, k, embedding, device=device)
-    ratios = distances.mean(axis=1) / (radii[nearest].mean(axis=1) + 1e-3 * landmarks.std() + 1e-12)
-    return np.exp(-(ratios - _USUAL_RATIO).clip(min=0) / _DECAY)
+def familiarity(
+    scores: np.ndarray, guesses: np.ndarray, landmarks: dict[str, np.ndarray], device: torch.device, seed: int
+) -> np.ndarray:
+    """Return 1 for a cell among the landmarks, and less if it is far from them or amid unlabelled cells only.
+
+    ``guesses`` is the predicted type of each unlabelled cell, and -1 for a labelled one.
+    """
+    points = landmarks["scores"]
+    k = min(_N_VOTERS, len(points) - 1)
+    radii = nearest_neighbors(points, min(k, _N_NEAREST), device=device)[1].mean(axis=1)
+    nearest, distances = nearest_neighbors(points, k, scores, device=device)
+    usual = radii[nearest[:, :_N_NEAREST]].mean(axis=1) + 1e-3 * points.std() + 1e-12
+    result = np.exp(-(distances[:, :_N_NEAREST].mean(axis=1) / usual - _USUAL_RATIO).clip(min=0) / _DECAY)
+
+    rivals = _draw_rivals(guesses, landmarks["types"], np.random.default_rng(seed))
+    if len(rivals) >= k:
+        unlabelled = guesses >= 0
+        to_rivals = nearest_neighbors(scores[rivals], k, scores[unlabelled], device=device)[1]
+        # Both lists are sorted, so this counts the landmarks among the k nearest of their union.
+        votes = (distances[unlabelled] <= to_rivals[:, ::-1]).sum(axis=1)
+        result[unlabelled] *= ((votes + 1) / (k + 1) / _USUAL_SHARE).clip(max=1)
+    return result
+
+
+def _draw_rivals(guesses: np.ndarray, types: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Draw as many unlabelled cells of each predicted type as it has landmarks, so that composition does not count."""
+    cells = rng.permutation(np.flatnonzero(guesses >= 0))
+    ranks = pd.Series(cells).groupby(guesses[cells]).cumcount().to_numpy()
+    return cells[ranks < np.bincount(types, minlength=guesses.max() + 1)[guesses[cells]]]

@@ -10,6 +10,8 @@ from .settings import Settings
 
 # Components with less signal than this, in units of the noise variance, are dropped.
 _MIN_SIGNAL = 0.05
+# Undoing more would mostly magnify noise.
+_MIN_SHRINKAGE = 0.5
 
 
 @dataclass(frozen=True)
@@ -52,13 +54,16 @@ def reduce_modality(
         )
     deviations = svd.singular_values[: svd.rank] / np.sqrt(matrix.shape[0])
     factors = (_signal_factors(deviations) if settings.denoise else np.ones(svd.rank)).astype(np.float32)
-    recipe |= {"center": center, "loadings": svd.loadings[:, : len(factors)] * factors}
-    return Reduction(svd.scores[:, : len(factors)] * factors, weighted, moments.std, recipe)
+    kept = len(factors)
+    shrinkage = _shrinkage(deviations**2, moments.variance.sum(), matrix.shape) if settings.denoise else np.ones(kept)
+    recipe |= {"center": center, "loadings": svd.loadings[:, :kept] * factors, "shrinkage": shrinkage[:kept]}
+    return Reduction(svd.scores[:, :kept] * factors, weighted, moments.std, recipe)
 
 
 def reduce_query(matrix: Matrix, recipe: dict[str, Any], present: np.ndarray) -> np.ndarray:
     """Score new cells whose columns are the features ``present``; the others count as average."""
-    return _weighted(matrix, recipe, present).standardized(recipe["center"][present]).dot(recipe["loadings"][present])
+    centered = _weighted(matrix, recipe, present).standardized(recipe["center"][present])
+    return centered.dot(recipe["loadings"][present] / recipe["shrinkage"])
 
 
 def _is_detected(values: np.ndarray) -> np.ndarray:
@@ -83,3 +88,15 @@ def _signal_factors(deviations: np.ndarray) -> np.ndarray:
     signal = (deviations / deviations[-1]) ** 2 - 1
     kept = max(1, np.count_nonzero(signal > _MIN_SIGNAL))
     return np.sqrt(signal[:kept].clip(min=_MIN_SIGNAL)) / deviations[:kept]
+
+
+def _shrinkage(variances: np.ndarray, total: float, shape: tuple[int, int]) -> np.ndarray:
+    """Return how much smaller new cells score than the fitted ones, whose noise is part of the loadings.
+
+    In the spiked covariance model, a spike ``s`` (in noise units) shows as the variance ``s + γs / (s - 1)``.
+    """
+    aspect = shape[1] / shape[0]
+    noise = max(total - variances.sum(), 1e-6 * total) / max(shape[1] - len(variances), 1)
+    half = (variances / noise + 1 - aspect) / 2
+    spikes = (half + np.sqrt((half**2 - variances / noise).clip(min=0))).clip(min=1 + aspect**0.5)
+    return ((spikes - 1) / (spikes - 1 + aspect)).clip(min=_MIN_SHRINKAGE)

@@ -11,6 +11,7 @@ from scipy import sparse
 from torch import Tensor
 from torch.nn.functional import normalize
 
+from .axes import cycle_weight, principal_axes
 from .backends import Backend
 from .batches import remove_offsets
 from .familiarity import choose_landmarks, familiarity, sample_evenly
@@ -23,7 +24,7 @@ State: TypeAlias = dict[str, Any]
 
 _MAX_ANCHORS = 10_000
 _UNSUPERVISED_AXES = 32
-_MIN_STEPS, _MAX_STEPS, _CELLS_PER_STEP = 500, 4000, 64
+_MAX_STEPS = 4000
 
 
 @dataclass(frozen=True)
@@ -86,11 +87,15 @@ def fit_model(
         torch.tensor(labels, device=device),
         torch.tensor(cycle, dtype=torch.float32, device=device),
     )
-    n_steps = n_steps or int(np.clip(n_cells // _CELLS_PER_STEP, _MIN_STEPS, _MAX_STEPS))
+    n_steps = n_steps or int(np.clip(6 * n_cells**0.5, settings.min_steps, _MAX_STEPS))
     curves, n_held_out = train(network, examples, n_steps)
     unrotated, probabilities = network.represent(layers, uncorrected)
     center = unrotated.mean(dim=0)
-    axes = _principal_axes(unrotated.sub_(center), n_axes)
+    unrotated -= center
+    weights = torch.ones_like(center)
+    if settings.residual:
+        weights[-2:] = cycle_weight(unrotated, sum(widths), examples.cycle)
+    axes = principal_axes(unrotated, weights, n_axes)
     scores = _array(unrotated @ axes)
 
     state = {
@@ -110,7 +115,7 @@ def fit_model(
         "n_held_out": n_held_out,
         "seed": int(rng.integers(2**31)),
     }
-    return _embedding(scores, probabilities, uncorrected, corrected, state), state
+    return _embedding(scores, probabilities, uncorrected, corrected, labels >= 0, state), state
 
 
 def embed_query(cells: Cells, state: State, *, send: Backend, device: torch.device) -> Embedding:
@@ -137,7 +142,7 @@ def embed_query(cells: Cells, state: State, *, send: Backend, device: torch.devi
     network.load_state_dict({name: torch.tensor(values) for name, values in state["network"].items()})
     unrotated, probabilities = network.represent(layers.mul_(state["layer_scale"]), uncorrected)
     scores = _array(unrotated.sub_(stored["center"]) @ stored["axes"])
-    return _embedding(scores, probabilities, uncorrected, joint[n_anchors:], state)
+    return _embedding(scores, probabilities, uncorrected, joint[n_anchors:], np.zeros(len(scores), bool), state)
 
 
 def _array(values: Tensor) -> np.ndarray:
@@ -155,8 +160,7 @@ def _scale_for_network(values: Tensor) -> float:
 
 
 def _count_axes(network: Autoencoder, features: Tensor, n_comps: int | None) -> int:
-    one_cell = features[:1]
-    width = network.represent(one_cell.expand(len(network.layer_weights), 1, -1), one_cell)[0].shape[1]
+    width = features.shape[1] + network.types.stop if network.settings.residual else network.decoder[0].in_features
     limit = max(1, min(width, len(features) - 1))
     if n_comps is None:
         return min(limit, _UNSUPERVISED_AXES + network.types.stop) if network.settings.residual else limit
@@ -165,18 +169,20 @@ def _count_axes(network: Autoencoder, features: Tensor, n_comps: int | None) -> 
     return n_comps
 
 
-def _principal_axes(centered: Tensor, n_axes: int) -> Tensor:
-    axes = torch.linalg.eigh((centered.T @ centered).double())[1][:, -n_axes:].flip(1).float()
-    return axes * axes.gather(0, axes.abs().argmax(dim=0, keepdim=True)).sign()
-
-
 def _embedding(
-    scores: np.ndarray, probabilities: Tensor, uncorrected: Tensor, corrected: Tensor, state: State
+    scores: np.ndarray,
+    probabilities: Tensor,
+    uncorrected: Tensor,
+    corrected: Tensor,
+    labelled: np.ndarray,
+    state: State,
 ) -> Embedding:
     embedding, order = Embedding(scores, _array(uncorrected), _array(corrected)), state["type_order"]
     if len(order) == 0:
         return embedding
     by_code = np.zeros((len(scores), order.max() + 1), np.float32)
     by_code[:, order] = _array(probabilities)
-    confidence = by_code.max(axis=1) * familiarity(scores, state["landmarks"], probabilities.device)
+    guesses = np.where(labelled, -1, _array(probabilities.argmax(dim=1)))
+    confidence = by_code.max(axis=1)
+    confidence *= familiarity(scores, guesses, state["landmarks"], probabilities.device, state["seed"])
     return replace(embedding, probabilities=by_code, prediction=by_code.argmax(axis=1), confidence=confidence)

@@ -86,7 +86,5 @@ class Autoencoder(nn.Module):
             # What the other modalities predict of this one is signal, since their noise is independent.
             others = 1 - mask if len(self.masks) > 1 else mask
             refined += settings.cross_modal_gain * mask * self.decode(self.encode(inputs * others))
-        parts = [nn.functional.normalize(refined), settings.label_gain * probabilities]
-        if settings.cell_cycle:
-            parts.append(settings.cycle_gain * latent[:, self.cycle])
+        parts = [nn.functional.normalize(refined), settings.label_gain * probabilities, latent[:, self.cycle]]
         return torch.cat(parts, dim=1), probabilities

@@ -10,13 +10,14 @@ class Settings:
     #: Whether LSI weighs by TF-IDF and shrinks to the noise floor, and cells keep unit length throughout.
     denoise: bool = True
     n_lsi_atac: int = 56
-    n_lsi_other: int = 56
+    n_lsi_other: int = 88
     batch_offsets: bool = True
     n_neighbors: int = 15
     encoder_widths: tuple[int, ...] = (128,)
     batch_norm: bool = False
     dropout: float = 0.0
     n_free_latents: int = 16
+    min_steps: int = 150
     #: Whether the network refines the last graph layer. Otherwise its latent layer is the embedding.
     residual: bool = True
     #: Corruption of the network's input: Gaussian noise for one labelled cell, and other cells' batch offsets.
@@ -31,7 +32,6 @@ class Settings:
     #: What the residual embedding takes from the network.
     cross_modal_gain: float = 1.0
     label_gain: float = 1.0
-    cycle_gain: float = 0.5
 
 
 FLAVORS = {
@@ -46,6 +46,7 @@ FLAVORS = {
         batch_norm=True,
         dropout=0.2,
         n_free_latents=5,
+        min_steps=1000,
         residual=False,
         noise=0.0,
         offset_noise=0.0,

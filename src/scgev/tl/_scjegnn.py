@@ -69,7 +69,8 @@ def scjegnn(
     n_comps
         The embedding's dimension. By default 32 plus the number of types, or fewer where the data have fewer.
     n_lsi
-        The LSI components to compute, or a dict by modality. By default 56; the last one marks the noise floor.
+        The LSI components to compute, or a dict by modality. By default 56 for peaks and 88 for other features, or
+        fewer in a small matrix. The last one marks the noise floor.
     n_neighbors
         The nearest neighbours that each cell is linked to: 15, or none in the original flavor.
     graph_key
@@ -77,7 +78,7 @@ def scjegnn(
     cell_cycle
         Whether to preserve the cell cycle, from ``obs["S_score"]`` and ``obs["G2M_score"]`` or else from the genes.
     n_steps
-        Training steps of 256 cells. By default 500 to 4,000, growing with the number of cells.
+        Training steps of 256 cells. By default 6 √cells, within 150 (original flavor: 1,000) and 4,000.
     flavor
         ``"original"`` is the published method.
     backend
