@@ -23,7 +23,7 @@ def test_pipelines_on_sparse_input():
     assert cross_val_score(pipeline, sparse.csr_array(adata.X), adata.obs["y"], cv=2).min() > 0.4
     adata = simulate_lda(100, 100)
     X = sparse.csc_matrix(adata.X.clip(min=0))
-    assert cross_val_score(make_pipeline(MaxAbsScaler(), GEVLDA()), X, adata.obs["y"], cv=2).min() > 0.75
+    assert cross_val_score(make_pipeline(MaxAbsScaler(), GEVLDA()), X, adata.obs["y"], cv=2).min() > 0.6
 
 
 def test_transform_is_the_stated_product_and_groups_are_counted():

@@ -87,6 +87,7 @@ def test_renaming_labels_changes_nothing(flavor):
 
 def test_mudata_with_a_budget_for_each_modality():
     rna, protein = typed_cells(), typed_cells(n_vars=20, seed=1)[::-1][:380].copy()
+    protein.var_names = "p" + protein.var_names
     mdata = md.MuData({"rna": rna, "prot": protein})
     scgev.tl.gev_lda(mdata, "type", max_features={"rna": 8, "prot": 4})
     counts = scgev.get.loadings(mdata).query("importance > 0")["modality"].value_counts()

@@ -2,8 +2,14 @@
 
 import numpy as np
 
-from .evidence import LEVEL, permutation_p_value
+from .association import MAX_UNITS, association_p_value
+from .evidence import LEVEL, permutation_p_value, unit_means
 from .holdout import Holdout, Model
+
+_DISCOUNT = 1.7  # the predictions are the best of some forty tries
+_BEYOND_DOUBT = 0.005
+# With few units the strict level is out of reach, and the held-out gain is the harder condition.
+_STRICT_LEVEL, _FEW_UNITS = 0.01, 12
 
 
 def residual_scores(holdout: Holdout, model: Model) -> tuple[np.ndarray, np.ndarray]:
@@ -26,29 +32,50 @@ def component_gains(holdout: Holdout, model: Model) -> tuple[np.ndarray, np.ndar
         axes = np.linalg.eigh(explained + explained.T)[1][:, ::-1]
         along = predicted[held] @ axes
         gains[held] = along * (2 * observed[held] @ axes - along)
-    units = _unit_means(
-        holdout, gains * holdout.design.weights[holdout.rows, None] if holdout.samples is None else gains
-    )
-    return units.mean(axis=0), units.std(axis=0, ddof=1) / np.sqrt(len(units))
+    return _mean_and_error(holdout, gains)
 
 
-def assess(holdout: Holdout, model: Model, rng: np.random.Generator, *, is_linear: bool) -> dict[str, float | bool]:
-    """Return the held-out performance beside a trivial baseline, the p-value and the verdict."""
+def assess(
+    holdout: Holdout, model: Model, emphasis: np.ndarray | None, rng: np.random.Generator
+) -> dict[str, float | bool]:
+    """Return the held-out performance beside a trivial baseline, the p-value and the verdict.
+
+    `emphasis` weighs the response scores of a linear model; a forward model has none.
+    """
     response, baseline = holdout.response, _baseline(holdout)
-    if is_linear:
-        observed, predicted = residual_scores(holdout, model)
-    else:
+    if emphasis is None:
         observed, predicted = (response - baseline)[:, None], (model.predicted - baseline)[:, None]
-    if holdout.samples is None:
-        observed *= holdout.design.weights[holdout.rows, None]
-    elif holdout.design.study.is_constant_in_samples:
-        observed = _unit_means(holdout, observed)[np.unique(holdout.samples, return_inverse=True)[1]]
-    p_value = permutation_p_value(observed, predicted, rng, holdout.samples) if model.weights[0].any() else 1.0
+    else:
+        observed, predicted = (values * emphasis for values in residual_scores(holdout, model))
+    gain, error = _mean_and_error(holdout, (predicted * (2 * observed - predicted)).sum(axis=1))
+    p_value = _p_value(holdout, observed, predicted, rng)
+    level = LEVEL if holdout.design.study.n_units < _FEW_UNITS else _STRICT_LEVEL
+    verdict = {"p_value": p_value, "supported": bool(p_value <= level and gain > error)}
+    return _performance(holdout, model, baseline) | verdict
 
+
+def _p_value(holdout: Holdout, observed: np.ndarray, predicted: np.ndarray, rng: np.random.Generator) -> float:
+    """Try the quick and cautious test of the held-out predictions, and the exact one where that leaves doubt."""
+    design, samples = holdout.design, holdout.samples
+    if not predicted.any():
+        return 1.0
+    if samples is None:
+        observed = observed * design.weights[holdout.rows, None]
+    elif design.study.is_constant_in_samples:
+        observed = unit_means(observed, samples)[samples]
+    p_value = permutation_p_value(observed, predicted, rng, samples, discount=_DISCOUNT)
+    if p_value <= _BEYOND_DOUBT or design.study.n_units > MAX_UNITS:
+        return p_value
+    return association_p_value(design, rng)
+
+
+def _performance(holdout: Holdout, model: Model, baseline: np.ndarray) -> dict[str, float]:
+    """Score the out-of-fold predictions, with equal weight for every sample."""
+    response = holdout.response
     weights = holdout.represented if holdout.samples is not None else holdout.weights
     if holdout.samples is not None:
         weights = weights / np.bincount(holdout.samples, weights)[holdout.samples]
-    report: dict[str, float | bool] = {}
+    report: dict[str, float] = {}
     for name, own in {"held_out": model.predicted, "baseline": baseline}.items():
         if holdout.design.study.kind == "numeric":
             deviations = response - np.average(response, weights=weights)
@@ -57,7 +84,7 @@ def assess(holdout: Holdout, model: Model, rng: np.random.Generator, *, is_linea
             classes, hits = np.unique(response, return_inverse=True)[1], weights * (own == response)
             report[f"{name}_accuracy"] = hits.sum() / weights.sum()
             report[f"{name}_balanced_accuracy"] = np.mean(np.bincount(classes, hits) / np.bincount(classes, weights))
-    return report | {"p_value": p_value, "supported": p_value <= LEVEL}
+    return report
 
 
 def _baseline(holdout: Holdout) -> np.ndarray:
@@ -68,8 +95,8 @@ def _baseline(holdout: Holdout) -> np.ndarray:
     return np.array([np.bincount(response.astype(int), own).argmax() for own in weights])[holdout.folds]
 
 
-def _unit_means(holdout: Holdout, values: np.ndarray) -> np.ndarray:
-    if holdout.samples is None:
-        return values
-    codes = np.unique(holdout.samples, return_inverse=True)[1]
-    return np.stack([np.bincount(codes, column) for column in values.T], axis=1) / np.bincount(codes)[:, None]
+def _mean_and_error(holdout: Holdout, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return the mean over the independent units, and its standard error."""
+    values = (values.T * holdout.design.weights[holdout.rows]).T
+    units = values if holdout.samples is None else unit_means(values, holdout.samples)
+    return units.mean(axis=0), units.std(axis=0, ddof=1) / np.sqrt(len(units))

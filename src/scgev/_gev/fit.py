@@ -49,7 +49,8 @@ def fit_directions(
         raise ValueError(f"n_comps can be at most {budget.limits.sum()}, the number of features in `max_features`.")
 
     tuning = Tuning(design, settings, budget, design.folds(settings.n_folds))
-    evidence = assess(tuning.holdout, tuning.model, rng, is_linear=tuning.forward is None)
+    emphasis = tuning.selection.problem.emphasis if tuning.forward is None else None
+    evidence = assess(tuning.holdout, tuning.model, emphasis, rng)
     if not evidence["supported"] and study.is_constant_in_samples:
         tuning = Tuning(design, settings, budget, design.folds(settings.n_folds, by_sample=False))
     weights, eigenvalues, predictor = _canonical(tuning)
@@ -67,7 +68,7 @@ def fit_directions(
     choice = tuning.selection.choice
     summary = {
         "n_cells": len(study.response),
-        "n_samples": len(study.response) if study.samples is None else len(np.unique(study.samples)),
+        "n_samples": study.n_units,
         "n_features": study.X.shape[1],
         "n_selected": sizes.sum(),
         "budget_binds": binds,
@@ -145,10 +146,10 @@ def _report(study: Study, settings: Settings, evidence: dict, n_selected: int, r
         )
         warn(f"Nothing was found. {cause}, so the scores are zero.")
     elif not evidence["supported"] and study.samples is None:
-        warn(f"Nothing was found: held-out cells are predicted no better than by chance ({p_value}).")
+        warn(f"Nothing was found: held-out cells are not predicted clearly better than by chance ({p_value}).")
     elif not evidence["supported"]:
         warn(
-            f"The directions are not supported across the {len(np.unique(study.samples))} samples ({p_value}). They "
+            f"The directions are not supported across the {study.n_units} samples ({p_value}). They "
             "describe these cells, and may reflect the samples and not the response."
         )
     if 0 < rank < (settings.n_comps or 0):

@@ -47,7 +47,7 @@ class Holdout:
         self.represented = 1 / chances[taken]
         self.weights = self.represented * design.weights[self.rows]
         self.response, self.folds = study.response[self.rows], splits[0].moments.folds[self.rows]
-        self.samples = None if study.samples is None else study.samples[self.rows]
+        self.samples = None if study.samples is None else np.unique(study.samples[self.rows], return_inverse=True)[1]
 
     def values(self, features: np.ndarray) -> np.ndarray:
         """Return rows x features, standardised, in one pass."""

@@ -8,8 +8,9 @@ from .moments import FoldMoments, Split
 from .problem import TOLERANCE, Problem
 
 _STRETCH = 4  # penalties that are solved between two checks of the features outside the working set
-_SMALLEST_FETCH = 64
-_CELLS_PER_FETCHED = 50  # a pass over many cells is dear, so it brings more features
+_SMALLEST_FETCH = (64, 128)  # for few cells and for many, where reading the matrix costs about as much again
+_MANY_CELLS = 5_000
+_LARGEST_PANEL = 2**25  # values from one pass
 
 
 def penalty_path(
@@ -22,7 +23,7 @@ def penalty_path(
     moments = splits[0].moments
     targets = np.stack([problem.target(split) for split in splits], axis=1).astype(np.float32)
     if not len(moments.working):
-        _grow(moments, problem.strength(targets).max(axis=1), 0, max_features)
+        _grow(moments, problem.strength(targets).max(axis=1), 0)
     last = np.zeros((len(splits), 0, moments.n_scores))
     while len(penalties):
         last = widened(last, len(moments.working))
@@ -35,7 +36,7 @@ def penalty_path(
             if count_features(last[0]) > max_features:
                 return
         if n_exact < len(stretch):
-            _grow(moments, excess[:, n_exact:].mean(axis=1), int((excess[:, -1] > 1).sum()), max_features)
+            _grow(moments, excess[:, n_exact:].mean(axis=1), int((excess[:, -1] > 1).sum()))
         penalties = penalties[n_exact:]
 
 
@@ -88,11 +89,11 @@ def _covariance_times(splits: Sequence[Split], weights: np.ndarray) -> np.ndarra
     return products
 
 
-def _grow(moments: FoldMoments, urgency: np.ndarray, n_wanted: int, max_features: int) -> None:
+def _grow(moments: FoldMoments, urgency: np.ndarray, n_wanted: int) -> None:
     """Fetch the most urgent features. Too small a set overstates how many are wanted, so it at most doubles."""
     known = len(moments.working)
-    least = max(min(moments.counts.sum() // _CELLS_PER_FETCHED, 1.5 * max_features), _SMALLEST_FETCH)
-    size = int(max(least, min(1.5 * n_wanted, known)))
+    most = min(known, _LARGEST_PANEL // (len(urgency) * len(moments.counts)))
+    size = int(max(_SMALLEST_FETCH[int(moments.counts.sum() > _MANY_CELLS)], min(1.5 * n_wanted, most)))
     urgency[moments.working] = -1
     outside = len(urgency) - known
     moments.fetch(np.sort(np.argsort(-urgency)[: outside if outside < 1.3 * size else size]))

@@ -1,6 +1,7 @@
 """The data of a SIR or LDA fit, standardised and coded."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Literal
 
 import numpy as np
@@ -35,7 +36,12 @@ class Study:
     covariates: np.ndarray | None = None
     reference: int | None = None  # the class that the others are compared with
 
-    @property
+    @cached_property
+    def n_units(self) -> int:
+        """The number of samples, or of cells where there are none."""
+        return len(self.response if self.samples is None else np.unique(self.samples))
+
+    @cached_property
     def is_constant_in_samples(self) -> bool:
         """Whether there are samples, and each has one value of the response."""
         if self.samples is None:

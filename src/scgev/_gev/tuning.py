@@ -45,8 +45,9 @@ class Tuning:
 
     def _problem(self) -> Problem:
         settings, target, n_cells = self.settings, self.splits[0].target, len(self.design.scores)
-        is_ordinal = self.design.study.kind != "nominal"
-        emphasis = _emphasis(target, n_cells) if settings.tuned and is_ordinal else np.ones(target.shape[1])
+        study, emphasis = self.design.study, np.ones(target.shape[1])
+        if settings.tuned and study.kind != "nominal":
+            emphasis = _emphasis(target, study.n_units if study.is_constant_in_samples else n_cells)
         # A ridge steadies the choice among correlated features, and fades as cells become plentiful.
         ridge = max(min((25 / n_cells) ** 1.5, 0.5), 1e-4) if settings.tuned else 0.0
         threshold = huber_threshold(target * emphasis) if settings.loss == "huber" else None
@@ -86,9 +87,10 @@ class Tuning:
         return range(asked, (most if asked == 1 else min(asked, most)) + 1) if applies else range(0)
 
 
-def _emphasis(target: np.ndarray, n_cells: int) -> np.ndarray:
+def _emphasis(target: np.ndarray, n_units: int) -> np.ndarray:
     """Weigh each response score by how far its best features exceed chance: the others only add noise to selection."""
     n_best = min(10, len(target))
     best = -np.partition(-(target**2), n_best - 1, axis=0)[:n_best].mean(axis=0)
-    signal = np.maximum(best - (2 * np.log(len(target) / n_best) + 1) / n_cells, 1e-12)
+    signal = np.maximum(best - (2 * np.log(len(target) / n_best) + 1) / n_units, 1e-12)
+    signal[0] = max(signal[0], 1 / n_units)  # without evidence, the response itself leads
     return np.maximum((signal / signal.max()) ** 0.75, _LEAST_EMPHASIS)

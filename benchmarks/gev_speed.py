@@ -1,0 +1,135 @@
+"""Time the GEV path and the default calls beside cv.glmnet and MultiTaskLassoCV. Needs Rscript with glmnet on PATH."""
+
+import subprocess
+import tempfile
+from pathlib import Path
+
+import anndata as ad
+import numpy as np
+import pandas as pd
+from _timing import measure, median_of
+from scipy import sparse
+from sklearn.linear_model import MultiTaskLassoCV
+
+import scgev
+from scgev._gev.moments import FoldMoments, cross_validation
+from scgev._gev.path import penalty_path
+from scgev._gev.problem import Problem
+from scgev._gev.responses import class_scores, slice_response, spline_scores
+from scgev._linalg import Matrix, reciprocal
+
+N_CELLS = 31_000
+GRID = np.geomspace(1, 0.03, 30)
+
+R_PROGRAM = """
+suppressMessages(library(glmnet))
+get <- function(name, what = "double") readBin(name, what, file.size(name) / if (what == "double") 8 else 4)
+size <- get("size", "integer")
+X <- new("dgCMatrix", i = get("i", "integer"), p = get("p", "integer"), x = get("x"), Dim = size)
+if (length(X@x) == prod(size)) X <- as.matrix(X)
+Y <- matrix(get("Y"), size[1])
+seconds <- system.time(result <- {{ {call} }})[["elapsed"]]
+writeBin(c(seconds, result), "out")
+"""
+MGAUSSIAN = """
+fit <- cv.glmnet(X, Y, family = "mgaussian", lambda = get("lambda"), foldid = get("folds"))
+sapply(fit$glmnet.fit$beta, function(beta) beta[, ncol(beta)])
+"""
+
+
+def in_r(call, X, Y, **arrays):
+    """Return the seconds that `call` takes inside R, and its numbers."""
+    X = sparse.csc_array(X)
+    integers = {"size": X.shape, "i": X.indices, "p": X.indptr}
+    with tempfile.TemporaryDirectory() as folder:
+        for name, values in (integers | arrays | {"x": X.data, "Y": Y.T}).items():
+            np.asarray(values, np.int32 if name in integers else float).tofile(Path(folder, name))
+        subprocess.run(["Rscript", "-e", R_PROGRAM.format(call=call)], cwd=folder, check=True)
+        seconds, *result = np.fromfile(Path(folder, "out"))
+    return seconds, np.array(result)
+
+
+def time_course(n_genes, rng):
+    """Logged counts at 8% density. 200 genes rise, fall or peak with time, and all share ten other factors."""
+    day = rng.random(N_CELLS)
+    states = np.column_stack([np.cos(np.pi * np.outer(day, [1, 2])), rng.normal(size=(N_CELLS, 10))])
+    effects = rng.normal(0, 0.1, (12, n_genes))
+    effects[:2] = rng.normal(0, 0.3, (2, n_genes)) * (rng.permutation(n_genes) < 200)
+    base = (rng.normal(size=n_genes) + np.log(0.047)).astype(np.float32)
+    blocks = []
+    for own in np.array_split(states.astype(np.float32), 62):
+        rate = np.exp(own @ effects.astype(np.float32) + base)
+        block = sparse.csr_matrix(np.where(rng.random(rate.shape, np.float32) < rate, rate, 0))
+        block.data = np.log1p(1 + rng.poisson(block.data), dtype=np.float32)
+        blocks.append(block)
+    adata = ad.AnnData(sparse.vstack(blocks, format="csr"))
+    adata.obs["day"] = day
+    return adata
+
+
+def cross_validated_path(X, F, folds):
+    """Return the penalties, the held-out errors, and the last solution on the input's scale."""
+    matrix = Matrix(X)
+    moments = matrix.moments()
+    side = np.column_stack([F, np.ones(len(F))]).astype(np.float32)
+    sums = FoldMoments(matrix.standardized(moments.mean, moments.std), side, F.shape[1], folds)
+    splits, problem = cross_validation(sums), Problem(np.ones(F.shape[1]))
+    penalties, errors = problem.largest_penalty(splits[0]) * GRID, []
+    for stretch in penalty_path(splits, problem, penalties, X.shape[1]):
+        errors.extend(problem.errors(splits, stretch))
+    weights = np.zeros((X.shape[1], F.shape[1]))
+    weights[sums.working] = stretch[-1, 0]
+    return penalties, errors, weights * reciprocal(moments.std)[:, None]
+
+
+def objective(X, F, weights, penalty):
+    residuals, scale = F - X @ weights, Matrix(X).moments().std
+    return residuals.var(axis=0).sum() / 2 + penalty * scale @ np.linalg.norm(weights, axis=1)
+
+
+def large_problems():
+    folds = np.arange(N_CELLS) % 5
+    for n_genes, target in (2_000, 10), (20_000, 5):
+        adata = time_course(n_genes, np.random.default_rng(0))
+        X, F = adata.X, spline_scores(adata.obs["day"].to_numpy(), 2)
+        ours = median_of(lambda X=X, F=F: cross_validated_path(X, F, folds))
+        penalties, _, weights = ours.result
+        seconds, theirs = in_r(MGAUSSIAN, X, F, folds=folds + 1, **{"lambda": penalties})
+        values = [objective(X, F, own, penalties[-1]) for own in (weights, theirs.reshape(2, -1).T)]
+        note = (
+            f"objective {values[0]:.6f} and {values[1]:.6f}; {weights.any(axis=1).sum()} genes; +{ours.extra_gb:.2f} GB"
+        )
+        yield f"path with CV, {n_genes:,} genes", "cv.glmnet", ours.seconds, seconds, target, note
+        if n_genes == 2_000:
+            ours = median_of(lambda adata=adata: scgev.tl.gev_sir(adata, "day"))
+            dense = (X.toarray() - adata.uns["gev_sir"]["mean"]) / adata.uns["gev_sir"]["scale"]
+            peer = MultiTaskLassoCV(alphas=penalties, cv=5, n_jobs=-1)
+            seconds = measure(lambda peer=peer, dense=dense, F=F: peer.fit(dense, F)).seconds
+            note = f"{scgev.get.summary(adata)['n_selected']} genes; +{ours.extra_gb:.2f} GB"
+            yield "tl.gev_sir, 2,000 genes", "MultiTaskLassoCV", ours.seconds, seconds, 10, note
+
+
+def small_problems():
+    """LassoSIR and msda are on CRAN alone. cv.glmnet stands in, beside their one-core times on a like machine."""
+    adata = scgev.datasets.simulate_sir(500, 1000)
+    ours = median_of(lambda: scgev.tl.gev_sir(adata, "y", n_comps=2)).seconds
+    # LassoSIR runs one ten-fold lasso for each direction, on pseudo-responses from the slice means.
+    F = class_scores(slice_response(adata.obs["y"].to_numpy(), 20))
+    pseudo = F @ np.linalg.svd(adata.X.T @ F, full_matrices=False)[2][:2].T
+    seconds, _ = in_r("sapply(1:2, function(k) cv.glmnet(X, Y[, k])$lambda.min)", adata.X, pseudo)
+    yield "tl.gev_sir, 500 x 1,000", "LassoSIR's two lassos", ours, seconds, 4, ""
+    yield "tl.gev_sir, 500 x 1,000", "LassoSIR, recorded", ours, 1.2, 4, "not from this run"
+
+    adata = scgev.datasets.simulate_lda(n_classes=3)
+    ours = median_of(lambda: scgev.tl.gev_lda(adata, "y")).seconds
+    call = 'cv.glmnet(X, Y[, 1], family = "multinomial", type.multinomial = "grouped", nfolds = 5)$lambda.min'
+    seconds, _ = in_r(call, adata.X, adata.obs["y"].cat.codes.to_numpy()[:, None])
+    yield "tl.gev_lda, 300 x 500", "grouped multinomial cv.glmnet", ours, seconds, np.nan, ""
+    yield "tl.gev_lda, 300 x 500", "msda, recorded", ours, 3.5, 20, "not from this run"
+
+
+if __name__ == "__main__":
+    rows = [*small_problems(), *large_problems()]
+    table = pd.DataFrame(rows, columns=["work", "peer", "scgev (s)", "peer (s)", "target", "note"])
+    table.insert(4, "ratio", table["peer (s)"] / table["scgev (s)"])
+    print(table.to_string(index=False, float_format="{:.3g}".format, na_rep=""))
