@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from scgev._gev.covariates import residualize
+from scgev._linalg.normalize import reciprocal
 
 
 @dataclass
@@ -40,8 +41,8 @@ def standardize(cohort: Cohort, train: np.ndarray) -> Standardized:
             X[observed, row] = residuals[observed] * (variance[row] > 0)
     row_precision = np.ones(len(variance))
     for _ in range(20):
-        column_precision = _reciprocal(row_precision @ variance / max(1, variance.any(axis=1).sum()))
-        row_precision = _reciprocal(variance @ column_precision / max(1, variance.any(axis=0).sum()))
+        column_precision = reciprocal(row_precision @ variance / max(1, variance.any(axis=1).sum()))
+        row_precision = reciprocal(variance @ column_precision / max(1, variance.any(axis=0).sum()))
     X *= np.sqrt(np.outer(row_precision, column_precision))
     return Standardized(X, np.sqrt(row_precision), np.sqrt(column_precision))
 
@@ -56,7 +57,3 @@ def borrow_missing_rows(X: np.ndarray, observed: np.ndarray, folds: np.ndarray, 
             lenders, borrowers = np.flatnonzero(seen & (folds == fold)), np.flatnonzero(~seen & (folds == fold))
             if len(lenders):
                 X[borrowers, row] = X[rng.choice(lenders, len(borrowers)), row]
-
-
-def _reciprocal(values: np.ndarray) -> np.ndarray:
-    return np.divide(1, values, out=np.zeros_like(values), where=values > 0)

@@ -59,9 +59,10 @@ def evidence(cohort: Cohort, search: Search, stored: dict[str, Any], rng: np.ran
         right = logits.argmax(axis=1) == response
         figures = {
             "held_out_accuracy": right.mean(),
-            "baseline_accuracy": counts.max() / len(response),
             "held_out_balanced_accuracy": (np.bincount(response, right) / counts).mean(),
             "held_out_auc": np.mean([roc_auc_score(response == k, own) for k, own in enumerate(predicted.T)]),
+            "baseline_accuracy": counts.max() / len(response),
+            "baseline_balanced_accuracy": 1 / len(counts),
         }
     else:
         residuals = residualize(response, cohort.basis)

@@ -4,11 +4,11 @@ import gzip
 import os
 import shutil
 import tempfile
+import warnings
 import zipfile
 from pathlib import Path
 
 import anndata as ad
-import mudata
 import numpy as np
 import pandas as pd
 import pooch
@@ -171,7 +171,8 @@ def _gunzip(packed: Path) -> Path:
 
 def _read_counts(path: Path) -> AnnData:
     """Read the counts of a NeurIPS file and leave its normalised ``X`` on disk."""
-    stored = ad.read_h5ad(path, backed="r")
+    with warnings.catch_warnings(action="ignore", category=ad.OldFormatWarning):
+        stored = ad.read_h5ad(path, backed="r")
     stored.file.close()
     return AnnData(stored.layers["counts"], obs=stored.obs, var=stored.var)
 
@@ -183,7 +184,7 @@ def _split(adata: AnnData, gene_type: str, peak_type: str) -> MuData:
 def _multiome(rna: AnnData, atac: AnnData) -> MuData:
     for modality in [rna, atac]:
         modality.X = sparse.csr_matrix(modality.X, dtype=np.float32)
-    with mudata.set_options(pull_on_update=False):
+    with warnings.catch_warnings(action="ignore", category=FutureWarning):  # about the columns, which are set below
         mdata = MuData({"rna": rna, "atac": atac})
     mdata.obs = rna.obs.copy()
     return mdata
