@@ -3,12 +3,12 @@
 import numpy as np
 import torch
 from torch import Tensor
-from torch.nn.functional import normalize, threshold
+from torch.nn.functional import threshold
 
 # Each round's number of clusters, as a share of the most. Coarse clusters span batches while those are still apart.
 _ROUNDS = (0.25, 0.25, 0.25, 0.5, 0.5, 1.0, 1.0)
 _MAX_CLUSTERS = 100
-_TEMPERATURE = 0.015
+_TEMPERATURE = 0.008
 # An offset that rests on this many cells is believed by half.
 _PRIOR_CELLS = 10.0
 # An interaction this many times the typical length is believed by half.
@@ -27,25 +27,26 @@ def remove_offsets(features: Tensor, batches: np.ndarray, rng: np.random.Generat
     if len(sizes) == 1:
         return features
     # Sorted by batch, each batch's rows are a view.
-    features = features[order]
-    sample = rng.permutation(len(features))[:_CELLS_FOR_CLUSTERS]
+    features, places = features[order], np.argsort(order)
+    sample = rng.permutation(places)[:_CELLS_FOR_CLUSTERS]
     most = min(_MAX_CLUSTERS, len(features) ** 0.5)
     center = features.mean(dim=0)
     means = torch.stack([(own.mean(dim=0) - center) / (1 + _PRIOR_CELLS / len(own)) for own in features.split(sizes)])
     metric = _discounting(10 * means.T @ means / len(means), features[sample])
     corrected, weights = features, features[sample, :0]
     for number, share in enumerate(_ROUNDS, 1):
-        points = normalize((corrected - center) @ metric)
+        points = (corrected - center) @ metric
+        points /= points[sample].square().sum(dim=1).mean().sqrt() + _TINY
         centroids = _centroids(points[sample], weights, max(1, int(share * most)))
         membership = _membership(points, centroids)
         # Earlier rounds only improve the clusters; the last removes what the one before it left.
         start = corrected if number == len(_ROUNDS) else features
         corrected = _subtract_offsets(start, membership, sizes, onto_first)
         weights, sampled = membership[sample], corrected[sample]
-        fitted = weights @ (weights.T @ sampled / (weights.sum(dim=0)[:, None] + _TINY))
+        fitted = weights @ _means(weights, sampled)
         residuals = features[sample] - fitted
         metric = _discounting(residuals.T @ residuals / len(sample), sampled - fitted)
-    return corrected[np.argsort(order)]
+    return corrected[places]
 
 
 def _discounting(nuisance: Tensor, residuals: Tensor) -> Tensor:
@@ -55,17 +56,21 @@ def _discounting(nuisance: Tensor, residuals: Tensor) -> Tensor:
 
 
 def _membership(points: Tensor, centroids: Tensor) -> Tensor:
-    similarity = points @ (centroids.T / _TEMPERATURE)
+    similarity = torch.addmm(-centroids.square().sum(dim=1) / 2, points, centroids.T).div_(_TEMPERATURE)
     # Denormal numbers would slow the exponential and every later product.
     similarity.sub_(similarity.amax(dim=1, keepdim=True)).clamp_(min=-30)
     return threshold(similarity.softmax(dim=1), _TINY, 0, inplace=True)
 
 
+def _means(membership: Tensor, points: Tensor) -> Tensor:
+    return membership.T @ points / (membership.sum(dim=0)[:, None] + _TINY)
+
+
 def _centroids(points: Tensor, previous: Tensor, n_clusters: int) -> Tensor:
-    """Run soft spherical k-means on shuffled points, from the ``previous`` membership if it has as many clusters."""
-    centroids = normalize(previous.T @ points) if previous.shape[1] == n_clusters else points[:n_clusters]
+    """Run soft k-means on shuffled points, from the ``previous`` membership if it has as many clusters."""
+    centroids = _means(previous, points) if previous.shape[1] == n_clusters else points[:n_clusters]
     for _ in range(3):
-        centroids = normalize(_membership(points, centroids).T @ points)
+        centroids = _means(_membership(points, centroids), points)
     return centroids
 
 
@@ -73,7 +78,7 @@ def _subtract_offsets(features: Tensor, membership: Tensor, sizes: list[int], on
     """Fit ``mean[batch, cluster] = center[cluster] + shift[batch] + interaction``, shrinking the last two."""
     by_batch = list(zip(membership.split(sizes), features.split(sizes), strict=True))
     counts = torch.stack([weights.sum(dim=0) for weights, _ in by_batch])[..., None]
-    means = torch.stack([weights.T @ own for weights, own in by_batch]) / (counts + _TINY)
+    means = torch.stack([_means(weights, own) for weights, own in by_batch])
     trust = counts / (counts + _PRIOR_CELLS)
     batch_share = counts.sum(dim=1, keepdim=True) / len(features)
     shift = torch.zeros_like(means[:, :1])

@@ -48,10 +48,10 @@ def reduce_modality(
     # The last component marks the noise floor, and the very smallest of a narrow matrix lie far below it.
     room = max(1, 3 * min(matrix.shape) // 4) if settings.denoise else min(matrix.shape)
     svd = truncated_svd(weighted.standardized(center), n_comps or min(default, room), rng=rng)
+    if svd.rank == 0:
+        raise ValueError("A modality is the same in every cell once depth is removed. Leave it out with `modalities`.")
     if svd.rank < (n_comps or 1):
-        raise ValueError(
-            f"A modality has rank {svd.rank}, so n_lsi can be at most that. Leave out a constant modality."
-        )
+        raise ValueError(f"A modality has rank {svd.rank}, so n_lsi can be at most {svd.rank}, not {n_comps}.")
     deviations = svd.singular_values[: svd.rank] / np.sqrt(matrix.shape[0])
     factors = (_signal_factors(deviations) if settings.denoise else np.ones(svd.rank)).astype(np.float32)
     kept = len(factors)

@@ -87,7 +87,7 @@ def fit_model(
         torch.tensor(labels, device=device),
         torch.tensor(cycle, dtype=torch.float32, device=device),
     )
-    n_steps = n_steps or int(np.clip(6 * n_cells**0.5, settings.min_steps, _MAX_STEPS))
+    n_steps = n_steps or int(np.clip(5 * n_cells**0.5, settings.min_steps, _MAX_STEPS))
     curves, n_held_out = train(network, examples, n_steps)
     unrotated, probabilities = network.represent(layers, uncorrected)
     center = unrotated.mean(dim=0)

@@ -12,6 +12,7 @@ from .settings import Settings
 # Cells of unit length are scaled up to this, so that the first layer starts in its working range.
 INPUT_LENGTH = 5.0
 _CELLS_AT_ONCE = 2**14
+_ACTIVATIONS = {"gelu": nn.functional.gelu, "relu": nn.functional.relu}
 
 
 class Autoencoder(nn.Module):
@@ -28,7 +29,7 @@ class Autoencoder(nn.Module):
         self.types, self.batches = slice(n_types), slice(n_types, n_types + n_batches)
         self.cycle = slice(self.batches.stop, self.batches.stop + 2)
         n_features, n_latents = sum(widths), self.cycle.stop + settings.n_free_latents
-        hidden = settings.encoder_widths
+        hidden, self.activation = settings.encoder_widths, _ACTIVATIONS[settings.activation]
         self.layer_weights = nn.Parameter(torch.full((N_LAYERS,), 1 / N_LAYERS, device=device))
         self.encoder = self._linears([n_features * (1 + settings.residual), *hidden, n_latents])
         self.decoder = self._linears([n_latents, hidden[0], n_features])
@@ -57,7 +58,7 @@ class Autoencoder(nn.Module):
         hidden, dropout = inputs.flatten(1) * INPUT_LENGTH, self.settings.dropout
         *inner, last = self.encoder
         for linear, norm in zip(inner, self.norms, strict=True):
-            hidden = norm(linear(hidden).relu())
+            hidden = norm(self.activation(linear(hidden)))
             if self.training and dropout:
                 hidden = hidden * torch.empty_like(hidden).bernoulli_(1 - dropout, generator=self.generator)
                 hidden = hidden / (1 - dropout)
@@ -65,7 +66,7 @@ class Autoencoder(nn.Module):
 
     def decode(self, latent: Tensor) -> Tensor:
         """Return the components."""
-        return self.decoder[1](self.decoder[0](latent).relu()) / INPUT_LENGTH
+        return self.decoder[1](self.activation(self.decoder[0](latent))) / INPUT_LENGTH
 
     @torch.no_grad()
     def represent(self, layers: Tensor, uncorrected: Tensor) -> tuple[Tensor, Tensor]:

@@ -14,6 +14,8 @@ class Settings:
     batch_offsets: bool = True
     n_neighbors: int = 15
     encoder_widths: tuple[int, ...] = (128,)
+    #: ReLU's kink lets rounding errors steer the training; a smooth activation does not.
+    activation: str = "gelu"
     batch_norm: bool = False
     dropout: float = 0.0
     n_free_latents: int = 16
@@ -43,6 +45,7 @@ FLAVORS = {
         batch_offsets=False,
         n_neighbors=0,
         encoder_widths=(150, 120, 100),
+        activation="relu",
         batch_norm=True,
         dropout=0.2,
         n_free_latents=5,

@@ -78,7 +78,7 @@ def scjegnn(
     cell_cycle
         Whether to preserve the cell cycle, from ``obs["S_score"]`` and ``obs["G2M_score"]`` or else from the genes.
     n_steps
-        Training steps of 256 cells. By default 6 √cells, within 150 (original flavor: 1,000) and 4,000.
+        Training steps of 256 cells. By default 5 √cells, within 150 (original flavor: 1,000) and 4,000.
     flavor
         ``"original"`` is the published method.
     backend
