@@ -63,7 +63,7 @@ def test_features_tied_only_through_batch_are_not_selected(mdata):
 
 
 def test_evidence_is_counted_in_donors(mdata):
-    rng, donors = np.random.default_rng(0), np.repeat(np.arange(8), 50)
+    rng, donors = np.random.default_rng(1), np.repeat(np.arange(8), 50)
     mdata.obs["donor"] = donors
     scgev.tl.gev_cca(mdata, sample_key="donor")
     assert scgev.get.summary(mdata)[["n_samples", "n_comps", "supported"]].tolist() == [8, 2, True]

@@ -161,7 +161,7 @@ def _model(
 
     baseline = rng.normal(0, 1.0 if modality == "atac" else 1.3, n_features)
     by_type = 2.5 * np.tanh(lineage @ effects(n_branches, 1.2) / 2.5)
-    by_batch = batch_effect * (effects(sites[-1] + 1, 0.9)[sites] + effects(n_batches, 0.6))
+    by_batch = (effects(sites[-1] + 1, 0.9)[sites] + effects(n_batches, 0.6)) * batch_effect
     interaction, exposure = effects(3, 0.3), batch_effect * rng.normal(size=(n_batches, n_types, 3))
 
     factors = effects(_SHARED_FACTORS + _PRIVATE_FACTORS, 0.7)

@@ -105,7 +105,8 @@ class GEVCCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
         matrices = [Matrix(X, self.device), Matrix(_columns(y), self.device)]
         fit = fit_cca(matrices, options, np.random.default_rng(self.random_state), covariates, samples)
         (self.x_weights_, self.y_weights_), (self.x_mean_, self.y_mean_) = fit.weights, fit.means
-        self.x_frequency_, self.y_frequency_ = fit.frequencies or (None, None)
+        frequencies: Any = fit.frequencies or (None, None)
+        self.x_frequency_, self.y_frequency_ = frequencies
         self.correlations_, self.held_out_correlations_ = fit.correlations, fit.held_out_correlations
         self.p_value_, self.supported_, self._n_features_out = fit.p_value, fit.supported, len(fit.correlations)
         return self

@@ -156,7 +156,7 @@ def gev_cca(
         summary=_summary(result, samples, np.array(list(map(_linalg.correlate, depths, fitted))), len(cells)),
     )
     _report(result, fit["summary"], "samples" if sample_key else "cells")
-    placed = _placed(data, assays, scores).slots(keys)
+    placed = _placed(data, dict(zip(_SIDES, zip(assays, scores, strict=True), strict=True))).slots(keys)
     _slots.write(data, *placed, Slots(uns={keys.uns: fit}), *_slots.assay_slots(assays, keys.varm, result.weights))
     return data if copy else None
 
@@ -200,12 +200,10 @@ def _report(result: CCAFit, summary: dict[str, Any], units: str) -> None:
         logger.info("The selection fills max_features=%s; a larger budget may correlate better.", result.budgets)
 
 
-def _placed(data: Data, assays: Sequence[Assay | None], scores: Sequence[np.ndarray | None]) -> Projection:
-    """Average the scores that each cell has, and keep each modality's own."""
+def _placed(data: Data, scored: dict[str, tuple[Assay, np.ndarray]]) -> Projection:
+    """Average the scores that each cell has, and keep each side's own."""
     total, count, in_modalities, beside = 0, np.zeros((data.n_obs, 1), np.float32), {}, dict.fromkeys(_SIDES)
-    for side, assay, own in zip(_SIDES, assays, scores, strict=True):
-        if assay is None or own is None:
-            continue
+    for side, (assay, own) in scored.items():
         total = total + _slots.spread(own, assay.cells, data.n_obs, 0)
         count[assay.cells] += 1
         if assay.modality is not None:
@@ -217,12 +215,12 @@ def _placed(data: Data, assays: Sequence[Assay | None], scores: Sequence[np.ndar
 
 def project(query: Data, fit: Fit, *, layer: PerModality[str | None], device: str) -> Projection:
     """Score each modality that the query has; a missing feature stands at the reference's mean."""
-    sides = [fit[side] for side in _SIDES]
-    importance = np.split(np.linalg.norm(fit["features"]["weights"], axis=1), [len(sides[0]["mean"])])
-    records = [side["assay"] for side in sides]
+    importance = np.split(np.linalg.norm(fit["features"]["weights"], axis=1), [len(fit["first"]["mean"])])
+    records = [fit[side]["assay"] for side in _SIDES]
     found = _slots.read_query(query, records, importance=importance, layer=layer, device=device, optional=True)
-    scores = [
-        own and canonical_scores(own.assay.matrix, side["mean"][own.present], side["weights"][own.present])
-        for own, side in zip(found, sides, strict=True)
-    ]
-    return _placed(query, [own and own.assay for own in found], scores)
+    scored = {}
+    for side, own in zip(_SIDES, found, strict=True):
+        if own is not None:
+            mean, weights = fit[side]["mean"][own.present], fit[side]["weights"][own.present]
+            scored[side] = own.assay, canonical_scores(own.assay.matrix, mean, weights)
+    return _placed(query, scored)

@@ -60,7 +60,7 @@ def alternate(
             for number, (side, other) in enumerate((sides, sides[::-1])):
                 before = side.images[:, k].copy()
                 correlation = side.regress(k, cov.times_cross(number, other.weights[:, k]), correlation)
-                change = max(change, 1 - before @ side.weights[:, k])
+                change = max(change, 1 - float(before @ side.weights[:, k]))
             if change < _SETTLED or correlation == 0:
                 break
         if correlation == 0:

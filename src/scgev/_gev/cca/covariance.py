@@ -13,6 +13,7 @@ from .views import View, side_by_side
 
 _ROUNDS = 3
 _SPARE_COMPS = 5
+_CLIP = 3.0  # standard deviations of a score
 _NOISE_THRESHOLD = 2.0  # standard errors of a correlation
 
 
@@ -57,7 +58,7 @@ def training_covariances(
     if (sizes == widths).all():
         candidates = [[np.arange(width) for width in widths] for _ in trains]
     else:
-        candidates = _screen([view.Z for view in views], basis, trains, n_comps, sizes, rng)
+        candidates = _screen([view.prepared() for view in views], basis, trains, n_comps, sizes, rng)
     products, covariances = _products(views, basis, trains, candidates), []
     for train, features in zip(trains, candidates, strict=True):
         (gram, confounding), n_cells, known = products.pop(0), int(train.sum()), basis[train].astype(float)
@@ -87,7 +88,10 @@ def _screen(
     for side in [first, 1 - first] * _ROUNDS:
         scores = views[side].dot(weights)
         for block, train in zip(np.hsplit(scores, len(trains)), trains, strict=True):
-            residual = residualize(block, basis, train) * train[:, None]
+            residual = residualize(block, basis, train)
+            # Unclipped, the iteration locks on to a few extreme cells and the features that only they have.
+            limit = _CLIP * residual[train].std(axis=0)
+            residual = residualize(residual.clip(-limit, limit), basis, train) * train[:, None]
             white = residual @ whitener(residual.T @ residual / train.sum()) / train.sum()
             block[:] = np.pad(white, ((0, 0), (0, width - white.shape[1])))
         products = np.hsplit(views[1 - side].tdot(scores), len(trains))

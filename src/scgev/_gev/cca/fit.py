@@ -91,8 +91,8 @@ def fit_cca(
     views = prepare_views(
         matrices, robust=options.robust, damp_rare=options.flavor == "default" and options.penalty != 0
     )
-    if (weights := views[0].weights) is not None:
-        basis = basis * weights[:, None].astype(np.float32)
+    if views[0].weights is not None:
+        basis = basis * views[0].weights[:, None].astype(np.float32)
     folds = validation_folds(n_cells, samples, rng)
     if folds.max() < 1:
         raise ValueError("The cells come from one sample, so nothing can be held out. Count cells instead of samples.")

@@ -86,7 +86,7 @@ class Pairs:
             left, right = np.eye(rank), np.diag(np.where(cross.diagonal() < 0, -1, 1))
         bases[0][:, :rank] @= left
         bases[1][:, :rank] @= right.T
-        correlations = np.pad((left.T @ cross @ right.T).diagonal().clip(0, 1), (0, bases[0].shape[1] - rank))
+        correlations = np.pad((left.T @ cross @ right.T).diagonal().clip(0, 1), (0, weights[0].shape[1] - rank))
         return Pairs([own[rows] for own, rows in zip(cov.features, used, strict=True)], bases, correlations)
 
     @property

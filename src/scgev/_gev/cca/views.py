@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
@@ -25,13 +24,12 @@ class View:
     ridge: np.ndarray
     weights: np.ndarray | None  # of the rows
 
-    @cached_property
-    def Z(self) -> Matrix:
-        """The centred, scaled and weighted matrix."""
+    def prepared(self) -> Matrix:
+        """Return Z, the centred, scaled and weighted matrix, ready for repeated products."""
         return _scaled(self.matrix.cached(), self.center, self.scale, self.weights)
 
     def select(self, columns: np.ndarray) -> Matrix:
-        """Return some columns of `Z`, without preparing the others."""
+        """Return some columns of Z, without preparing the others."""
         return _scaled(self.matrix.select(columns=columns), self.center[columns], self.scale[columns], self.weights)
 
 
@@ -41,7 +39,7 @@ def _scaled(matrix: Matrix, center: np.ndarray, scale: np.ndarray | None, weight
 
 
 def side_by_side(views: Sequence[View], columns: Sequence[np.ndarray]) -> Matrix:
-    """Join some columns of each view's `Z`."""
+    """Join some columns of each view's Z."""
     pairs = list(zip(views, columns, strict=True))
     return _scaled(
         Matrix.hstack([view.matrix.select(columns=own) for view, own in pairs]),
