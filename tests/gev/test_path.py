@@ -15,8 +15,10 @@ def partial_out(values, basis, train):
     return values - basis @ np.linalg.lstsq(basis[train], values[train])[0]
 
 
+@pytest.mark.parametrize("wide_from", [100, 1000])
 @pytest.mark.parametrize("with_covariates", [False, True])
-def test_path_and_held_out_errors_equal_refitting_each_fold(with_covariates):
+def test_path_and_held_out_errors_equal_refitting_each_fold(with_covariates, wide_from, monkeypatch):
+    monkeypatch.setattr("scgev._gev.moments._WIDE", wide_from)
     rng = np.random.default_rng(0)
     covariates = rng.normal(size=(150, 2))
     X = (rng.normal(size=(150, 400)) + covariates[:, :1] / 2).clip(min=0)

@@ -39,7 +39,7 @@ def fit_logistic(scores: np.ndarray, codes: np.ndarray, weights: np.ndarray, val
         return value, (odds @ inputs.T).ravel() + _LOGISTIC_PRIOR * flat
 
     start = np.zeros(len(values) * len(inputs))
-    solution = minimize(loss, start, jac=True, method="L-BFGS-B", options={"maxiter": 100}).x.reshape(len(values), -1)
+    solution = minimize(loss, start, jac=True, method="L-BFGS-B", options={"maxiter": 60}).x.reshape(len(values), -1)
     slopes = whiten @ solution[:, :-1].T
     return Discriminant(slopes, solution[:, -1] - overall @ slopes, log_priors, values)
 

@@ -35,19 +35,39 @@ def _subtract(residual: np.ndarray, step: float, column: np.ndarray) -> None:
 
 
 @_kernel
+def _subtract_four(residual: np.ndarray, steps: np.ndarray, gram: np.ndarray, first: int) -> None:
+    """Apply four features' steps at once, which loads and stores the residual a quarter as often."""
+    last = len(gram) - 1
+    g0, g1, g2, g3 = gram[first], gram[min(first + 1, last)], gram[min(first + 2, last)], gram[min(first + 3, last)]
+    for k in range(len(residual)):
+        row, s0, s1, s2, s3 = residual[k], steps[k, 0], steps[k, 1], steps[k, 2], steps[k, 3]
+        if s0 != 0 or s1 != 0 or s2 != 0 or s3 != 0:
+            for i in range(len(row)):
+                row[i] -= s0 * g0[i] + s1 * g1[i] + s2 * g2[i] + s3 * g3[i]
+
+
+@_kernel
 def _sweep(gram: np.ndarray, weights: np.ndarray, residual: np.ndarray, penalties: np.ndarray, group: bool) -> None:
-    for j in range(len(gram)):
-        curvature, length = gram[j, j], 0.0
-        for k in range(len(weights)):
-            length += (residual[k, j] + curvature * weights[k, j]) ** 2
-        length = np.sqrt(length)
-        for k in range(len(weights)):
-            free = residual[k, j] + curvature * weights[k, j]
-            size = length if group else abs(free)
-            new = free * (1 - penalties[j] / size) / curvature if size > penalties[j] else 0.0
-            if new != weights[k, j]:
-                _subtract(residual[k], new - weights[k, j], gram[j])
-                weights[k, j] = new
+    steps, free = np.zeros((len(weights), 4)), np.zeros(len(weights))
+    for first in range(0, len(gram), 4):
+        for j in range(first, first + 4):
+            if j >= len(gram):
+                for k in range(len(weights)):
+                    steps[k, j - first] = 0
+                continue
+            curvature, length = gram[j, j], 0.0
+            for k in range(len(weights)):
+                value = residual[k, j] + curvature * weights[k, j]
+                for earlier in range(first, j):
+                    value -= steps[k, earlier - first] * gram[earlier, j]
+                free[k] = value
+                length += value * value
+            length = np.sqrt(length)
+            for k in range(len(weights)):
+                size = length if group else abs(free[k])
+                new = free[k] * (1 - penalties[j] / size) / curvature if size > penalties[j] else 0.0
+                steps[k, j - first], weights[k, j] = new - weights[k, j], new
+        _subtract_four(residual, steps, gram, first)
 
 
 @_kernel

@@ -1,15 +1,20 @@
-"""Second moments of each fold, from which every training and held-out quantity follows without another pass."""
+"""Second moments of each fold, from which every training and held-out quantity follows."""
+
+from functools import partial
 
 import numpy as np
 
-from .._linalg import Matrix, reciprocal, require_memory
+from .._linalg import Block, Matrix, reciprocal, require_memory
 from .covariates import invert_covariates
+
+# Up to this many features whole columns of Z'Z are kept, which saves passes. Beyond it they would fill the memory.
+_WIDE = 3_000
 
 
 class FoldMoments:
     """Products of the standardised features Z, the response scores F and the covariates Q, summed within each fold.
 
-    `side` holds F and then Q. Columns of Z'Z are fetched on demand, for the features in `working`. Weights have one
+    `side` holds F and then Q. Z'Z is fetched on demand, for the features in `working`. Weights have one
     row for each of those, in that order; as the set only grows at its end, shorter weights stay valid.
     """
 
@@ -25,37 +30,48 @@ class FoldMoments:
 
     def fetch(self, features: np.ndarray) -> None:
         """Add features to the working set, in one pass."""
-        known, size = len(self.working), len(self.working) + len(features)
+        known, working = len(self.working), np.r_[self.working, features]
         require_memory(
-            len(self.counts) * size * (4 * self.Z.shape[1] + 12 * size),
-            f"Cross-validating {size:,} candidates among {self.Z.shape[1]:,} features",
-            "Lower max_features, or restrict the features with mask_var.",
+            20 * len(self.counts) * len(working) ** 2,
+            f"Cross-validating {len(working):,} candidate features",
+            "Lower `max_features` or `n_folds`, or raise `penalty`.",
         )
-        panel = np.asarray(self.Z.gram(right=features, groups=self.folds), dtype=np.float32)
-        self._panels.append(panel)
-        self.working = np.r_[self.working, features]
-        gram = np.empty((len(panel), size, size), np.float32)
-        gram[:, :known, :known] = self.gram
-        gram[:, :, known:] = panel[:, self.working]
-        gram[:, known:, :known] = gram[:, :known, known:].transpose(0, 2, 1)
-        self.gram = gram
+        if self.Z.shape[1] > _WIDE:
+            new = np.arange(known, len(working))
+            columns = self.Z.select(columns=working).gram(right=new, groups=self.folds)
+        else:
+            self._panels.append(self.Z.gram(right=features, groups=self.folds).astype(np.float32))
+            columns = self._panels[-1][:, working]
+        gram = np.empty((len(columns), len(working), len(working)), np.float32)
+        gram[:, :known, :known], gram[:, :, known:] = self.gram, columns
+        gram[:, known:, :known] = columns[:, :known].transpose(0, 2, 1)
+        self.working, self.gram = working, gram
 
     def products(self, shares: np.ndarray, weights: np.ndarray) -> np.ndarray:
         """Return Σ_g Z_g'Z_g W diag(shares[g]) over all features, for working set x columns weights W."""
         total, start = np.zeros((self.Z.shape[1], weights.shape[1]), np.float32), 0
+        shares, weights = shares.astype(np.float32), weights.astype(np.float32)
+        if self.Z.shape[1] > _WIDE and len(used := np.flatnonzero(weights.any(axis=1))):
+            total += self.Z.reduce(partial(_products, self.working[used], weights[used], shares), self.folds)
         for panel in self._panels:
             rows = weights[start : start + panel.shape[2]]
             start += panel.shape[2]
             if rows.any():
                 for block, share in zip(panel, shares, strict=True):
-                    total += block @ (rows * share).astype(np.float32)
+                    total += block @ (rows * share)
         return total
 
     def correlations(self, weights: np.ndarray) -> np.ndarray:
         """Return every feature's correlation with the scores ZW, for weights that lie in the working set."""
-        covariances = self.products(np.full(len(self.counts), 1 / self.counts.sum()), weights[self.working])
+        covariances = self.products(np.full((len(self.counts), 1), 1 / self.counts.sum()), weights[self.working])
         spreads = np.sqrt((weights * covariances).sum(axis=0).clip(min=0))
         return (covariances * reciprocal(spreads)).clip(-1, 1).astype(np.float32)
+
+
+def _products(
+    features: np.ndarray, weights: np.ndarray, shares: np.ndarray, block: Block, folds: np.ndarray
+) -> np.ndarray:
+    return block.tdot(block.select(columns=features).dot(weights) * shares[folds])
 
 
 class Split:
