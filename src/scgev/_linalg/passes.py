@@ -103,7 +103,6 @@ def _sum(first: Any, *others: Any) -> Any:
 def _run_on_dask(parts: Sequence[Part], function: Callable[..., Any], row_arrays: Sequence[np.ndarray]) -> Any:
     """Hand Dask one task a block and a tree of sums; it picks the user's Client where there is one."""
     import dask
-    from tqdm.dask import TqdmCallback
 
     def opaque(value: Any) -> Any:
         return dask.delayed(value, traverse=False)
@@ -124,6 +123,8 @@ def _run_on_dask(parts: Sequence[Part], function: Callable[..., Any], row_arrays
         totals = [dask.delayed(_sum)(*totals[i : i + _DASK_FAN_IN]) for i in range(0, len(totals), _DASK_FAN_IN)]
     if dask.config.get("scheduler", None) == "dask.distributed":
         return _compute_on_cluster(totals[0], [dask.delayed(_forget)(task) for task in tasks])
+    from tqdm.dask import TqdmCallback
+
     with TqdmCallback(desc=_READING, delay=1, leave=False):
         return totals[0].compute()
 
