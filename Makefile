@@ -7,7 +7,7 @@ PYTEST = OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(1)/bin/python -m pytest -n a
 .PHONY: demo test lint test-next test-install docs gpu-wheels gpu
 
 demo: .venv/installed
-	.venv/bin/python examples/demo.py $(if $(DATA),"$(DATA)")
+	.venv/bin/python examples/demo.py $(if $(DATA),"$(DATA)" $(if $(RESPONSE),"$(RESPONSE)"))
 
 test: lint
 	$(call PYTEST,.venv)
