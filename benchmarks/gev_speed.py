@@ -1,12 +1,9 @@
 """Time the GEV path and the default calls beside cv.glmnet and MultiTaskLassoCV. Needs Rscript with glmnet on PATH."""
 
-import subprocess
-import tempfile
-from pathlib import Path
-
 import anndata as ad
 import numpy as np
 import pandas as pd
+from _glmnet import in_r
 from _timing import measure, median_of
 from scipy import sparse
 from sklearn.linear_model import MultiTaskLassoCV
@@ -21,32 +18,10 @@ from scgev._linalg import Matrix, reciprocal
 N_CELLS = 31_000
 GRID = np.geomspace(1, 0.03, 30)
 
-R_PROGRAM = """
-suppressMessages(library(glmnet))
-get <- function(name, what = "double") readBin(name, what, file.size(name) / if (what == "double") 8 else 4)
-size <- get("size", "integer")
-X <- new("dgCMatrix", i = get("i", "integer"), p = get("p", "integer"), x = get("x"), Dim = size)
-if (length(X@x) == prod(size)) X <- as.matrix(X)
-Y <- matrix(get("Y"), size[1])
-seconds <- system.time(result <- {{ {call} }})[["elapsed"]]
-writeBin(c(seconds, result), "out")
-"""
 MGAUSSIAN = """
 fit <- cv.glmnet(X, Y, family = "mgaussian", lambda = get("lambda"), foldid = get("folds"))
 sapply(fit$glmnet.fit$beta, function(beta) beta[, ncol(beta)])
 """
-
-
-def in_r(call, X, Y, **arrays):
-    """Return the seconds that `call` takes inside R, and its numbers."""
-    X = sparse.csc_array(X)
-    integers = {"size": X.shape, "i": X.indices, "p": X.indptr}
-    with tempfile.TemporaryDirectory() as folder:
-        for name, values in (integers | arrays | {"x": X.data, "Y": Y.T}).items():
-            np.asarray(values, np.int32 if name in integers else float).tofile(Path(folder, name))
-        subprocess.run(["Rscript", "-e", R_PROGRAM.format(call=call)], cwd=folder, check=True)
-        seconds, *result = np.fromfile(Path(folder, "out"))
-    return seconds, np.array(result)
 
 
 def time_course(n_genes, rng):

@@ -83,7 +83,7 @@ def _performance(holdout: Holdout, model: Model, baseline: np.ndarray) -> dict[s
         else:
             classes, hits = np.unique(response, return_inverse=True)[1], weights * (own == response)
             report[f"{name}_accuracy"] = hits.sum() / weights.sum()
-            report[f"{name}_balanced_accuracy"] = np.mean(np.bincount(classes, hits) / np.bincount(classes, weights))
+            report[f"{name}_balanced_accuracy"] = (np.bincount(classes, hits) / np.bincount(classes, weights)).mean()
     return report
 
 

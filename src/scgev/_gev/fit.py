@@ -154,5 +154,5 @@ def _report(study: Study, settings: Settings, evidence: dict, n_selected: int, r
         )
     if 0 < rank < (settings.n_comps or 0):
         warn(f"The selected features span only {rank} of the {settings.n_comps} components. The others are zero.")
-    if binds and settings.max_features is None:
+    if binds and settings.max_features is None and evidence["supported"]:
         logger.info("The default budget of %s features binds. `max_features` raises it.", n_selected)

@@ -41,6 +41,8 @@ class Forward:
         direction = np.linalg.svd(linear[usable], full_matrices=False)[0][:, :1].ravel()
         model = search.first_direction(np.searchsorted(self.features, features[usable]), direction)
         while model.rank < ranks[-1]:
+            if model.rank in ranks:  # or an unfinished fit would lose to any larger one
+                model = search.improve(model)
             larger = search.next_direction(model)
             if model.rank in ranks and _cost(search, larger) > _cost(search, model):
                 break

@@ -8,8 +8,7 @@ from .moments import FoldMoments, Split
 from .problem import TOLERANCE, Problem
 
 _STRETCH = 4  # penalties that are solved between two checks of the features outside the working set
-_SMALLEST_FETCH = (64, 128)  # for few cells and for many, where reading the matrix costs about as much again
-_MANY_CELLS = 5_000
+_SMALLEST_FETCH = (64, 256)  # for few cells and for many, where reading the matrix costs about as much again
 
 
 def penalty_path(
@@ -91,7 +90,7 @@ def _covariance_times(splits: Sequence[Split], weights: np.ndarray) -> np.ndarra
 def _grow(moments: FoldMoments, urgency: np.ndarray, n_wanted: int) -> None:
     """Fetch the most urgent features. Too small a set overstates how many are wanted, so it at most doubles."""
     known = len(moments.working)
-    size = int(max(_SMALLEST_FETCH[int(moments.counts.sum() > _MANY_CELLS)], min(1.5 * n_wanted, known)))
+    size = int(max(np.clip(np.sqrt(moments.counts.sum()), *_SMALLEST_FETCH), min(1.5 * n_wanted, known)))
     urgency[moments.working] = -1
     outside = len(urgency) - known
     moments.fetch(np.sort(np.argsort(-urgency)[: outside if outside < 1.3 * size else size]))

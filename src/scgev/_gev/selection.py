@@ -6,12 +6,13 @@ from typing import Any
 
 import numpy as np
 
+from .._linalg import reciprocal
 from .moments import Split
 from .path import count_features, penalty_path, widened
 from .problem import Problem
 
 _GRID = np.geomspace(1, 0.005, 36)  # of the largest penalty
-_REWEIGHTED_GRID = np.geomspace(2, 0.01, 7)  # of the path's best penalty
+_REWEIGHTED_GRID = np.geomspace(2, 0.005, 8)  # of the path's best penalty
 _RELAXED_GRID = np.array([0.5, 0.2, 0.0])  # of a solution's own penalty
 _SCREENED_SIZES = np.array([1, 2, 3, 4, 5, 6, 7, 8, 10, 12, 15, 19, 24, 30])
 _PATIENCE = 3  # penalties past the least error at which the path stops
@@ -103,9 +104,9 @@ class Selection:
         self._offer("screened", np.zeros(len(sizes)), weights, np.zeros(weights.shape[1:3]))
 
     def reweighted(self, penalty: float, pilot: np.ndarray) -> None:
-        """Try the pilot's features again, each with a penalty inverse to its weight (the adaptive lasso)."""
+        """Try the pilot's features again, each with a penalty that falls with its weight (the adaptive lasso)."""
         lengths = np.linalg.norm(pilot, axis=-1)
-        factors = np.divide(lengths.max(axis=1, keepdims=True), lengths, out=np.zeros_like(lengths), where=lengths > 0)
+        factors = (lengths.max(axis=1, keepdims=True) * reciprocal(lengths)) ** 1.5
         penalties = penalty * _REWEIGHTED_GRID
         self._offer("reweighted", penalties, self._solve_within(pilot, penalties, factors), factors)
 

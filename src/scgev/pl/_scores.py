@@ -130,14 +130,14 @@ def _coloured(ax: Axes, points: list[np.ndarray], values: pd.Series | None, styl
     if values is None:
         ax.scatter(x, y, **style)
     elif _is_numeric(values):
-        colours = plt.get_cmap("viridis").with_extremes(bad=_MISSING)
-        drawn = ax.scatter(x, y, c=_numbers(values), cmap=colours, plotnonfinite=True, **style)
+        scale = plt.get_cmap("viridis").with_extremes(bad=_MISSING)
+        drawn = ax.scatter(x, y, c=_numbers(values), cmap=scale, plotnonfinite=True, **style)
         ax.figure.colorbar(drawn, ax=ax, label=as_typed(values.name))
     else:
         codes, names, colours = _classes(values)
         ax.scatter(x, y, c=colours[codes], **style)
         handles = [Line2D([], [], marker="o", linestyle="", color=colour) for colour in colours[:-1]]
-        layout = {"loc": "center left", "bbox_to_anchor": (1, 0.5), "ncols": 1 + len(names) // 21}
+        layout: dict = {"loc": "center left", "bbox_to_anchor": (1, 0.5), "ncols": 1 + len(names) // 21}
         ax.legend(handles, names, title=as_typed(values.name), frameon=False, fontsize="small", **layout)
 
 
