@@ -92,7 +92,7 @@ def cohort():
 
 
 def null():
-    """No effect on expression; with `composition`, every other type is seven times rarer in cases."""
+    """No effect on expression; with `composition`, half the types are seven times rarer in cases."""
     rows = []
     for composition in [0, -2]:
         for seed in range(FIRST_SEED, FIRST_SEED + 100):

@@ -21,9 +21,9 @@ autodoc_typehints = "description"
 autodoc_typehints_description_target = "documented_params"
 python_use_unqualified_type_names = True
 napoleon_google_docstring = False
-napoleon_use_ivar = True
+strip_signature_backslash = True  # lets attribute names end in an underscore
 # As in scanpy, "Returns" is prose that lists the slots written.
-napoleon_custom_sections = ["Returns"]
+napoleon_custom_sections = ["Returns", ("Attributes", "params_style")]
 
 myst_enable_extensions = ["colon_fence", "dollarmath"]
 myst_heading_anchors = 3

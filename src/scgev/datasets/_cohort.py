@@ -40,7 +40,7 @@ def simulate_cohort(
     effects
         For each type, the programme's natural log fold change in cases. By default 0.5 in the second and third type.
     composition
-        Natural log fold change, in cases, of the abundance of every other type.
+        Natural log fold change, in cases, of the abundance of the even-numbered types.
     rng
         Seed or generator.
 
