@@ -74,13 +74,13 @@ def unnamed_type(mdata, seed):
         embedding, unlabelled = scjegnn(withheld, labels=True, rng=seed), withheld.obs["visible"].isna()
         confidence = withheld.obs["scjegnn_confidence"]
         alone = subset(mdata, ~members | (mdata.obs["batch"] == mdata.obs["batch"][members].mode()[0]))
+        lonely = alone.obs["cell_type"] == name
         rows.append(
             {
                 "withheld type, F1": neighbor_f1(embedding, members),
                 "withheld type, AUC of low confidence": roc_auc_score(members[unlabelled], -confidence[unlabelled]),
-                "type in one batch, F1": neighbor_f1(
-                    scjegnn(alone, labels=False, rng=seed), alone.obs["cell_type"] == name
-                ),
+                "type in one batch, F1": neighbor_f1(scjegnn(alone, labels=False, rng=seed), lonely),
+                "type in one batch, F1 of Harmony": neighbor_f1(baselines(alone)["PCA + LSI + Harmony"], lonely),
             }
         )
     return dict(pd.DataFrame(rows).mean())

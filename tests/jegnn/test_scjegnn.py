@@ -85,7 +85,8 @@ def test_labelled_cells_do_not_drift_from_the_others_and_few_labels_suffice():
         mdata.obs["hidden"] = np.random.default_rng(0).random(mdata.n_obs) > share
         mdata.obs["visible"] = mdata.obs["cell_type"].astype(str).mask(mdata.obs["hidden"], "Unknown")
         scgev.tl.scjegnn(mdata, unlabeled_category="Unknown", **KEYS)
-        assert mixing(mdata.obsm["X_scjegnn"], mdata.obs["hidden"], mdata.obs["cell_type"]) > 0.9
+        groups = mdata.obs["hidden"], mdata.obs["cell_type"]
+        assert mixing(mdata.obsm["X_scjegnn"], *groups) > mixing(mdata.obsm["scjegnn_edges"], *groups) - 0.05
         assert accuracy(mdata) > 0.85
 
 

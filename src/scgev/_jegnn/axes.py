@@ -15,7 +15,10 @@ def cycle_weight(centered: Tensor, n_components: int, cycle: Tensor) -> float:
     total = torch.linalg.vector_norm(centered, dim=0).square()
     surplus = explained - total * explained[:n_components].sum() / total[:n_components].sum()
     lacking, supplied = -float(surplus[n_components:-2].sum()), float(surplus[-2:].sum())
-    return (lacking / supplied) ** 0.5 if lacking > 0 and supplied > 0 else 0.0
+    if not (lacking > 0 and supplied > 0):
+        return 0.0
+    # Poorly predicted scores would need a weight that outdoes the labels.
+    return min(lacking / supplied, float(total[n_components:-2].sum() / total[-2:].sum())) ** 0.5
 
 
 def principal_axes(centered: Tensor, weights: Tensor, n_axes: int) -> Tensor:

@@ -44,10 +44,9 @@ def reduce_modality(
     weighted = _weighted(matrix, recipe, slice(None)).cached()
     moments = weighted.moments()
     center = moments.mean if settings.denoise else np.zeros(matrix.shape[1])
-    default = settings.n_lsi_atac if is_atac else settings.n_lsi_other
     # The last component marks the noise floor, and the very smallest of a narrow matrix lie far below it.
     room = max(1, 3 * min(matrix.shape) // 4) if settings.denoise else min(matrix.shape)
-    svd = truncated_svd(weighted.standardized(center), n_comps or min(default, room), rng=rng)
+    svd = truncated_svd(weighted.standardized(center), n_comps or min(settings.n_lsi(is_atac), room), rng=rng)
     if svd.rank == 0:
         raise ValueError("A modality is the same in every cell once depth is removed. Leave it out with `modalities`.")
     if svd.rank < (n_comps or 1):

@@ -71,7 +71,7 @@ def fit_model(
     generator = torch.Generator(device).manual_seed(int(rng.integers(2**63)))
     network = Autoencoder(widths, n_types, n_batches, settings, generator)
     uncorrected = _prepared(cells, settings, device)
-    n_axes = _count_axes(network, uncorrected, n_comps)
+    n_axes = _count_axes(network, n_cells, n_comps)
 
     corrected = uncorrected
     if settings.batch_offsets:
@@ -85,7 +85,8 @@ def fit_model(
         uncorrected if settings.denoise else uncorrected * input_scale,
         corrected,
         torch.tensor(labels, device=device),
-        torch.tensor(cycle, dtype=torch.float32, device=device),
+        # Scores on a larger scale than scanpy's would drown the other losses.
+        torch.tensor(cycle / max(1, np.nan_to_num(cycle).std()), dtype=torch.float32, device=device),
     )
     n_steps = n_steps or int(np.clip(5 * n_cells**0.5, settings.min_steps, _MAX_STEPS))
     curves, n_held_out = train(network, examples, n_steps)
@@ -159,9 +160,8 @@ def _scale_for_network(values: Tensor) -> float:
     return 1 / (INPUT_LENGTH * float(values.square().mean().sqrt()))
 
 
-def _count_axes(network: Autoencoder, features: Tensor, n_comps: int | None) -> int:
-    width = features.shape[1] + network.types.stop if network.settings.residual else network.decoder[0].in_features
-    limit = max(1, min(width, len(features) - 1))
+def _count_axes(network: Autoencoder, n_cells: int, n_comps: int | None) -> int:
+    limit = max(1, min(network.n_axes, n_cells - 1))
     if n_comps is None:
         return min(limit, _UNSUPERVISED_AXES + network.types.stop) if network.settings.residual else limit
     if n_comps > limit:

@@ -12,7 +12,7 @@ from .settings import Settings
 # Cells of unit length are scaled up to this, so that the first layer starts in its working range.
 INPUT_LENGTH = 5.0
 _CELLS_AT_ONCE = 2**14
-_ACTIVATIONS = {"gelu": nn.functional.gelu, "relu": nn.functional.relu}
+_ACTIVATIONS = {"gelu": nn.GELU, "relu": nn.ReLU}
 
 
 class Autoencoder(nn.Module):
@@ -29,7 +29,9 @@ class Autoencoder(nn.Module):
         self.types, self.batches = slice(n_types), slice(n_types, n_types + n_batches)
         self.cycle = slice(self.batches.stop, self.batches.stop + 2)
         n_features, n_latents = sum(widths), self.cycle.stop + settings.n_free_latents
-        hidden, self.activation = settings.encoder_widths, _ACTIVATIONS[settings.activation]
+        #: The most axes that the embedding can have.
+        self.n_axes: int = n_features + n_types if settings.residual else n_latents
+        hidden, self.activation = settings.encoder_widths, _ACTIVATIONS[settings.activation]()
         self.layer_weights = nn.Parameter(torch.full((N_LAYERS,), 1 / N_LAYERS, device=device))
         self.encoder = self._linears([n_features * (1 + settings.residual), *hidden, n_latents])
         self.decoder = self._linears([n_latents, hidden[0], n_features])
@@ -72,9 +74,12 @@ class Autoencoder(nn.Module):
     def represent(self, layers: Tensor, uncorrected: Tensor) -> tuple[Tensor, Tensor]:
         """Return the embedding before its rotation, and the class probabilities."""
         self.eval()
-        blocks = zip(layers.split(_CELLS_AT_ONCE, dim=1), uncorrected.split(_CELLS_AT_ONCE), strict=True)
-        embedding, probabilities = zip(*(self._represent(*block) for block in blocks), strict=True)
-        return torch.cat(embedding), torch.cat(probabilities)
+        embedding = layers.new_empty(len(uncorrected), self.n_axes + 2 * self.settings.residual)
+        probabilities = layers.new_empty(len(uncorrected), self.types.stop)
+        for start in range(0, len(uncorrected), _CELLS_AT_ONCE):
+            rows = slice(start, start + _CELLS_AT_ONCE)
+            embedding[rows], probabilities[rows] = self._represent(layers[:, rows], uncorrected[rows])
+        return embedding, probabilities
 
     def _represent(self, layers: Tensor, uncorrected: Tensor) -> tuple[Tensor, Tensor]:
         settings, inputs = self.settings, self.inputs(layers, uncorrected)

@@ -33,7 +33,11 @@ class Settings:
     cell_cycle: float = 1.0
     #: What the residual embedding takes from the network.
     cross_modal_gain: float = 1.0
-    label_gain: float = 1.0
+    label_gain: float = 0.6
+
+    def n_lsi(self, is_atac: bool) -> int:
+        """Return the default number of a modality's components."""
+        return self.n_lsi_atac if is_atac else self.n_lsi_other
 
 
 FLAVORS = {

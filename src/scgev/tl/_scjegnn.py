@@ -6,16 +6,13 @@ from typing import Literal
 
 import numpy as np
 
-from .. import _jegnn, _linalg, _slots
+from .. import _jegnn, _slots
 from .._messages import logger, warn
 from .._slots import AUTO, Assay, Data, Fit, MaskVar, PerModality, Projection, QueryAssay, Slots
 from .._slots.assays import for_each
 from .._slots.modalities import choose_modalities, list_modalities
-from ._scjegnn_cells import as_projection, embed_new_cells, read_context, reduce_assays
+from ._scjegnn_cells import as_projection, embed_new_cells, read_context, reduce_assays, require_room
 from ._scjegnn_report import describe_features, summarize
-
-# Measured: the layers, the corrected components and the working arrays, as float32 copies of the components.
-_COPIES_IN_MEMORY = 12
 
 
 def scjegnn(
@@ -129,11 +126,7 @@ def scjegnn(
     assays = _slots.read_assays(
         data, modalities=modalities, layer=layer, mask_var=mask_var, device=device, prefer_counts=True
     )
-    _linalg.require_memory(
-        4 * _COPIES_IN_MEMORY * mask.sum() * sum(sizes[assay.name] or settings.n_lsi_other for assay in assays),
-        f"scjegnn on {mask.sum():,} cells",
-        "Fit on a sample of the cells, and map the others in parts with `tl.project`.",
-    )
+    require_room(mask.sum(), sum(sizes[assay.name] or settings.n_lsi(assay.kind == "atac") for assay in assays))
     cycle = _read_cycle(data, assays, device) if cell_cycle else None
 
     generator = np.random.default_rng(rng)
@@ -193,6 +186,7 @@ def project(
             graph_key = params["graph_key"]
         except KeyError:
             warn(f"The query has no graph {params['graph_key']!r}, which the fit used. Pass its own as `graph_key`.")
+    require_room(query.n_obs, fit["model"]["widths"].sum())
     context = read_context(query, np.ones(query.n_obs, bool), batch_key, graph_key, backend, device)
     records = [fit["assays"][str(number)] for number in range(len(fit["assays"]))]
     ends = np.cumsum([len(record["var_names"]) for record in records])

@@ -12,6 +12,8 @@ from .._jegnn import Backend, Cells, Embedding, Reduction, Settings
 from .._slots import Assay, Data, Fit, Projection, QueryAssay
 
 _MIN_CELLS = 3
+# The graph layers, the results and the working arrays, as float32 copies of the components.
+_COPIES_IN_MEMORY = 10
 
 
 @dataclass(frozen=True)
@@ -53,6 +55,12 @@ def read_context(
     adjacency = None if graph_key is None else _slots.read_graph(data, graph_key)
     target = _linalg.resolve_device(device)
     return Context(batches, adjacency, _jegnn.choose_backend(backend, device, target), target)
+
+
+def require_room(n_cells: int, n_components: int) -> None:
+    """Refuse at once if the cells' components cannot be held in memory."""
+    remedy = "Fit on a sample of the cells, and map the others in parts with `tl.project`."
+    _linalg.require_memory(4 * _COPIES_IN_MEMORY * n_cells * n_components, f"scjegnn on {n_cells:,} cells", remedy)
 
 
 def reduce_assays(
