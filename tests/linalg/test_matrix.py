@@ -96,8 +96,10 @@ def test_non_finite_values_are_located(store, bad):
         Matrix(store(values)).profile()
 
 
-def test_a_large_offset_does_not_cancel(store):
-    values = counts() + np.float32(1e6)
+@pytest.mark.parametrize("n_offset", [3, 30])
+def test_a_large_offset_does_not_cancel(store, n_offset):
+    values = counts()
+    values[:, :n_offset] += 1e6
     values[:, 0] = 1e6 + 0.25
     matrix = Matrix(store(values))
     moments = matrix.moments()

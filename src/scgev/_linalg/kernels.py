@@ -121,11 +121,15 @@ def rescale(indptr: Array, indices: Array, data: Array, by_row: Array, by_column
 
 @_kernel
 def column_sums(indices: Array, data: Array, out: Array) -> None:
-    """Add each column's sum and sum of squares to its row of ``out``."""
+    """Fill each column's row of ``out``: its entries' count, the first one, and the sums of powers 1 and 2 about it."""
     for p in range(len(data)):
-        column, value = uint64(indices[p]), np.float64(data[p])
-        out[column, 0] += value
-        out[column, 1] += value * value
+        column = uint64(indices[p])
+        if out[column, 0] == 0:
+            out[column, 1] = data[p]
+        value = data[p] - out[column, 1]
+        out[column, 0] += 1
+        out[column, 2] += value
+        out[column, 3] += value * value
 
 
 @_kernel

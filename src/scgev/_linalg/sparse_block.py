@@ -20,6 +20,7 @@ _WIDTHS = (1, 2, 4, 8, 16, 32, 48, 64, 80, 96, 112, 128)
 _LOG2_PANEL_WIDTH = 10
 _MIN_COLUMNS_FOR_PANELS = 4096
 _MIN_ENTRIES_PER_SEGMENT = 8
+_FAR_FROM_ZERO = 30  # standard deviations
 
 
 def empty_csr(n_segments: int, n_entries: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -126,7 +127,13 @@ class SparseBlock(Block):
         return replace(self, data=data)
 
     def standardized(self, center: np.ndarray, factor: np.ndarray) -> Block:
-        return CenteredBlock(self, center, factor)
+        is_far = np.abs(center * factor) > _FAR_FROM_ZERO
+        if not is_far.any():
+            return CenteredBlock(self, center, factor)
+        # Centring such a column implicitly would cancel, but it rarely has a zero to keep.
+        is_full = np.bincount(self.indices, minlength=len(center)) == self.shape[0]
+        shift = np.where(is_far & is_full, center, 0).astype(np.float32)
+        return CenteredBlock(replace(self, data=self.data - shift[self.indices]), center - shift, factor)
 
     def apply(self, function: Elementwise) -> Block:
         return replace(self, data=function(self.data).astype(np.float32, copy=False))
@@ -140,12 +147,13 @@ class SparseBlock(Block):
         return self.data
 
     def moments(self) -> Moments:
-        sums = np.zeros((self.shape[1], 2))
+        sums = np.zeros((self.shape[1], 4))
         kernels.column_sums(*self._arrays[1:], sums)
-        mean, squares = sums.T / self.shape[0]
-        variance = squares - mean**2
-        # What is left of a constant column is the rounding of its sums.
-        return Moments(np.asarray(self.shape[0]), mean, np.where(variance < 1e-11 * squares, 0, variance))
+        count, origin, total, squares = sums.T
+        mean, squares = total / np.maximum(count, 1), squares / np.maximum(count, 1)
+        share, stored_mean = count / self.shape[0], origin + mean
+        variance = share * (squares - mean**2 + (1 - share) * stored_mean**2)
+        return Moments(np.asarray(self.shape[0]), share * stored_mean, variance)
 
     def row_sums(self) -> np.ndarray:
         indptr, _, data = self._arrays
