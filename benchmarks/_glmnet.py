@@ -9,6 +9,7 @@ from scipy import sparse
 
 R_PROGRAM = """
 suppressMessages(library(glmnet))
+options(warn = -1)
 get <- function(name, what = "double") readBin(name, what, file.size(name) / if (what == "double") 8 else 4)
 size <- get("size", "integer")
 X <- new("dgCMatrix", i = get("i", "integer"), p = get("p", "integer"), x = get("x"), Dim = size)

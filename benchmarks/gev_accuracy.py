@@ -89,7 +89,7 @@ def real():
         X, y = task(f"{name}.h5ad", response)
         rows[name] = [*held_out_error(ours, X, y), *held_out_error(glmnet, X, y)]
     table = pd.DataFrame(rows, ["error", "genes", "cv.glmnet error", "cv.glmnet genes"]).T
-    table["error ratio"] = table["error"] / table["cv.glmnet error"].replace(0, np.nan)
+    table["error ratio"] = table["error"] / table["cv.glmnet error"].where(lambda error: error > 0.01)
     table["gene ratio"] = table["genes"] / table["cv.glmnet genes"]
     table.loc["mean"] = table[["error ratio", "gene ratio"]].mean()
     return table.round(3)

@@ -3,6 +3,7 @@
 import numpy as np
 
 from .association import MAX_UNITS, association_p_value
+from .directions import whitening
 from .evidence import LEVEL, permutation_p_value, unit_means
 from .holdout import Holdout, Model
 
@@ -26,12 +27,13 @@ def residual_scores(holdout: Holdout, model: Model) -> tuple[np.ndarray, np.ndar
 def component_gains(holdout: Holdout, model: Model) -> tuple[np.ndarray, np.ndarray]:
     """Return the held-out variance of the response scores that each component explains, and its standard error."""
     observed, predicted = residual_scores(holdout, model)
-    gains = np.empty_like(observed)
+    gains = np.zeros_like(observed)
     for fold, (split, weights) in enumerate(zip(holdout.splits[1:], model.weights[1:], strict=True)):
-        held, explained = holdout.folds == fold, weights.T @ split.target[model.features]
-        axes = np.linalg.eigh(explained + explained.T)[1][:, ::-1]
+        held, whiten = holdout.folds == fold, whitening(split.score_covariance, 1e-5)
+        explained = (weights @ whiten).T @ split.target[model.features] @ whiten
+        axes = np.linalg.qr(whiten @ np.linalg.eigh(explained + explained.T)[1][:, ::-1])[0]
         along = predicted[held] @ axes
-        gains[held] = along * (2 * observed[held] @ axes - along)
+        gains[held, : axes.shape[1]] = along * (2 * observed[held] @ axes - along)
     return _mean_and_error(holdout, gains)
 
 

@@ -14,10 +14,10 @@ def canonical_rotation(covariance: np.ndarray, cross: np.ndarray) -> tuple[np.nd
     return singular**2, whiten @ left
 
 
-def whitening(covariance: np.ndarray) -> np.ndarray:
+def whitening(covariance: np.ndarray, tolerance: float = 1e-9) -> np.ndarray:
     """Return the principal axes that have variance, each divided by its standard deviation."""
     variances, axes = np.linalg.eigh(covariance)
-    kept = variances > 1e-9 * variances.max(initial=0)
+    kept = variances > tolerance * variances.max(initial=0)
     return axes[:, kept] / np.sqrt(variances[kept])
 
 

@@ -7,13 +7,13 @@ import numpy as np
 
 from .._messages import logger, warn
 from .assessment import assess, component_gains
+from .budget import Budget, default_budget
 from .directions import canonical_rotation, leading_signs
 from .predictors import Predictor
-from .selection import Budget
 from .settings import Settings
 from .stability import selection_frequencies
 from .study import Design, Study
-from .tuning import Tuning, default_budget
+from .tuning import Tuning
 
 
 @dataclass(frozen=True)
@@ -64,7 +64,7 @@ def fit_directions(
     if settings.n_subsamples:
         forward = None if tuning.forward is None else (tuning.forward, tuning.model.weights.shape[2])
         panel = Budget(sizes, budget.parts)
-        frequency = selection_frequencies(design, tuning.selection.problem, panel, settings.n_subsamples, rng, forward)
+        frequency = selection_frequencies(design, tuning.selection, panel, settings.n_subsamples, rng, forward)
     choice = tuning.selection.choice
     summary = {
         "n_cells": len(study.response),

@@ -86,6 +86,7 @@ class Split:
         self.confounding = cross[:, k:]  # Z'Q/n
         self.feature_slopes, self.score_slopes = self.confounding @ inverse, inverse @ side[k:, :k]
         self.target = cross[:, :k] - self.confounding @ self.score_slopes
+        self.score_covariance = side[:k, :k] - side[:k, k:] @ self.score_slopes
         self._gram = np.zeros((0, 0))
 
     @property

@@ -66,7 +66,10 @@ class Problem:
 
     def errors(self, splits: Sequence[Split], weights: np.ndarray) -> np.ndarray:
         """Return ... x folds held-out mean squared errors, for ... x splits x working set x scores weights."""
-        shares = self.emphasis**2 / (self.emphasis**2).sum() / splits[0].moments.counts.mean()
+        counts = splits[0].moments.counts
+        shares = self.emphasis**2 / (self.emphasis**2).sum() / counts.mean()
         unscaled = np.moveaxis(weights / self.emphasis, -3, 0)
         errors = [split.held_out_error(own) @ shares for split, own in zip(splits[1:], unscaled[1:], strict=True)]
-        return np.stack(errors, axis=-1)
+        totals = np.stack(errors, axis=-1)
+        # The mean over folds is that over cells, and unequal sizes alone add nothing to their spread.
+        return totals + (1 - counts / counts.mean()) * totals.mean(axis=-1, keepdims=True)

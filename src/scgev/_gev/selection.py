@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from .._linalg import reciprocal
+from .budget import Budget
 from .moments import Split
 from .path import count_features, penalty_path, widened
 from .problem import Problem
@@ -17,20 +18,6 @@ _RELAXED_GRID = np.array([0.5, 0.2, 0.0])  # of a solution's own penalty
 _SCREENED_SIZES = np.array([1, 2, 3, 4, 5, 6, 7, 8, 10, 12, 15, 19, 24, 30])
 _PATIENCE = 3  # penalties past the least error at which the path stops
 _PILOT_LAG = 2  # reweighting starts this many penalties past the best, since it can only remove features
-
-
-@dataclass(frozen=True)
-class Budget:
-    """The most features to keep from each part of the matrix; `parts` gives each feature's part."""
-
-    limits: np.ndarray
-    parts: np.ndarray
-
-    def keep(self, features: np.ndarray, sizes: np.ndarray) -> np.ndarray:
-        """Return the positions of the largest nonzero sizes that fit."""
-        order = np.argsort(-sizes)[: np.count_nonzero(sizes)]
-        parts = self.parts[features[order]]
-        return np.sort(np.concatenate([order[parts == part][:limit] for part, limit in enumerate(self.limits)]))
 
 
 @dataclass(frozen=True)
@@ -101,7 +88,7 @@ class Selection:
             gram = split.gram[rows][:, rows] + 3 * self.problem.ridge * np.eye(len(rows))
             for own, size in zip(weights[:, s], sizes, strict=True):
                 own[rows[:size]] = np.linalg.solve(gram[:size, :size], target[rows[:size]])
-        self._offer("screened", np.zeros(len(sizes)), weights, np.zeros(weights.shape[1:3]))
+        self._offer("screened", np.zeros(len(sizes)), weights)
 
     def reweighted(self, penalty: float, pilot: np.ndarray) -> None:
         """Try the pilot's features again, each with a penalty that falls with its weight (the adaptive lasso)."""
@@ -110,10 +97,19 @@ class Selection:
         penalties = penalty * _REWEIGHTED_GRID
         self._offer("reweighted", penalties, self._solve_within(pilot, penalties, factors), factors)
 
+    def greedy(self, penalty: float, pilot: np.ndarray) -> None:
+        """Try a panel picked from the pilot's features one by one, which wastes no place on a redundant feature."""
+        starts = np.zeros_like(pilot)
+        for s, split in enumerate(self.splits):
+            rows = greedy_rows(split, self.problem, self.budget, pilot[s])
+            starts[s, rows] = pilot[s, rows]
+        penalties = np.array([penalty, 0])
+        self._offer("greedy", penalties, self._solve_within(starts, penalties, np.ones(pilot.shape[:2])))
+
     def relaxed(self) -> None:
         """Try the best solution's features with less and less of its penalty."""
         choice = self.choice
-        if choice.weights[0].any() and choice.factors.any():
+        if choice.weights[0].any() and choice.penalty > 0:
             penalties = choice.penalty * _RELAXED_GRID
             weights = self._solve_within(choice.weights, penalties, choice.factors)
             self._offer("relaxed", penalties, weights, choice.factors)
@@ -178,3 +174,10 @@ class Selection:
                 (kept,) = self.problem.solve(self.splits[s], rows, [penalties[step]], own[rows], factors[s, rows])
                 own[:], own[rows], was_cut = 0, kept, True
         return was_cut
+
+
+def greedy_rows(split: Split, problem: Problem, budget: Budget, pilot: np.ndarray) -> np.ndarray:
+    """Return the rows of the working set that fill the budget, from among the pilot's."""
+    rows = np.flatnonzero(pilot.any(axis=1))
+    features = split.moments.working[rows]
+    return rows[budget.fill(features, split.gram[rows][:, rows], problem.target(split, features))]

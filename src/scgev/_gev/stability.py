@@ -2,11 +2,11 @@
 
 import numpy as np
 
+from .budget import Budget
 from .forward import Forward
 from .moments import Split
 from .path import penalty_path
-from .problem import Problem
-from .selection import Budget
+from .selection import Selection, greedy_rows
 from .study import Design
 
 _N_GROUPS = 10  # a half is five of them, so every half follows from the same few passes
@@ -15,7 +15,7 @@ _GRID = np.geomspace(1, 0.005, 50)
 
 def selection_frequencies(
     design: Design,
-    problem: Problem,
+    selection: Selection,
     panel: Budget,
     n_subsamples: int,
     rng: np.random.Generator,
@@ -23,9 +23,11 @@ def selection_frequencies(
 ) -> np.ndarray:
     """Return the share of halves on which each feature is among the first that the path selects.
 
-    `panel` is the size of the fit's own selection. A fit that was refined, to some rank, is refined on each half too.
+    `panel` is the size of the fit's own selection. A greedy or a forward step of the fit is repeated on each half.
     """
-    moments = design.moments(design.folds(_N_GROUPS))
+    moments, problem = design.moments(design.folds(_N_GROUPS)), selection.problem
+    is_greedy = any(curve.name == "greedy" for curve in selection.curves)
+    n_candidates = panel.limits.sum() * (3 if is_greedy else 1)
     if problem.huber is not None:
         moments.fetch(np.arange(len(panel.parts)))
     n_groups, counts = len(moments.counts), np.zeros(len(panel.parts))
@@ -33,8 +35,12 @@ def selection_frequencies(
         if subsample % 2 == 0:
             half = rng.permutation(n_groups) < n_groups // 2
         split = Split(moments, ~half if subsample % 2 else half)
-        *_, stretch = penalty_path([split], problem, problem.largest_penalty(split) * _GRID, panel.limits.sum())
-        rows = panel.keep(moments.working, np.linalg.norm(weights := stretch[-1, 0], axis=1))
+        *_, stretch = penalty_path([split], problem, problem.largest_penalty(split) * _GRID, n_candidates)
+        weights = stretch[-1, 0]
+        if is_greedy:
+            rows = greedy_rows(split, problem, panel, weights)
+        else:
+            rows = panel.keep(moments.working, np.linalg.norm(weights, axis=1))
         features = moments.working[rows]
         if forward is not None:
             refiner, rank = forward

@@ -3,22 +3,19 @@
 import numpy as np
 
 from . import forward
+from .budget import Budget, default_budget
 from .forward import Forward
 from .holdout import Holdout
 from .huber import huber_threshold
 from .moments import cross_validation
 from .problem import Problem
-from .selection import Budget, Selection
+from .selection import Selection
 from .settings import Settings
 from .study import Design
 
 _FEATURE_PRICE = 0.1  # a fit with as many features as cells must lower the error by this share
+_MAX_GREEDY = 150  # the largest panel that is also picked one feature at a time
 _LEAST_EMPHASIS = 0.15
-
-
-def default_budget(n_cells: int, rank: int) -> int:
-    """Return the most features that a fit selects unless told otherwise."""
-    return min(240 + 10 * max(rank, 1), n_cells)
 
 
 class Tuning:
@@ -67,6 +64,10 @@ class Tuning:
             selection.reweighted(penalty, pilot)
             if settings.group and settings.loss == "squared":
                 selection.screened()
+            if settings.max_features is not None and self.budget.limits.min() < min(
+                pilot[0].any(axis=1).sum(), _MAX_GREEDY
+            ):
+                selection.greedy(penalty, pilot)
             selection.relaxed()
         return selection
 

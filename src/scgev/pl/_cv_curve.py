@@ -62,7 +62,7 @@ def cv_curve(
     else:
         for line, chosen in zip(list(ax.lines), np.broadcast_to(cv["chosen"], len(errors)), strict=True):
             ax.axvline(chosen, color=line.get_color(), linestyle=":")
-        ax.set_xscale("log")
+        ax.set_xscale("log" if np.nanmax(positions) > 10 * np.nanmin(positions) else "linear")
     ax.set(xlabel="features selected" if by_size else "penalty", ylabel=cv["measure"])
     ax.legend(frameon=False, fontsize="small")
     return finish(ax, show)

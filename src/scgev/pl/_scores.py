@@ -118,10 +118,11 @@ def _classes(column: pd.Series) -> tuple[np.ndarray, list[str], np.ndarray]:
     """Return the codes, the names, and a colour for each class and last for missing values."""
     classes = pd.Categorical(column).remove_unused_categories()
     size = len(classes.categories)
-    if classes.ordered or _is_numeric(column) or size > 20:
-        colours = plt.get_cmap("turbo" if size > 20 else "viridis")(np.linspace(0, 0.95, size))
+    if classes.ordered or _is_numeric(column):
+        colours = plt.get_cmap("viridis")(np.linspace(0, 0.95, size))
     else:
-        colours = plt.get_cmap("tab10" if size <= 10 else "tab20")(np.arange(size))
+        palettes = ["tab10"] if size <= 10 else ["tab20", "tab20b", "tab20c"]
+        colours = np.resize(np.vstack([plt.get_cmap(name)(np.arange(20)) for name in palettes]), (size, 4))
     return classes.codes, [as_typed(name) for name in classes.categories], np.vstack([colours, to_rgba(_MISSING)])
 
 

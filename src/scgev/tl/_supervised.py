@@ -8,12 +8,11 @@ import numpy as np
 import pandas as pd
 
 from .. import _slots
+from .._gev.budget import Budget, default_budget
 from .._gev.fit import Directions, fit_directions
 from .._gev.predictors import Discriminant, restore_predictor
-from .._gev.selection import Budget
 from .._gev.settings import Settings
 from .._gev.study import Study
-from .._gev.tuning import default_budget
 from .._linalg import Matrix, correlate, reciprocal
 from .._messages import warn
 from .._slots import Assay, Data, Fit, Keys, PerModality, Projection, QueryAssay, Response, Slots
