@@ -37,9 +37,9 @@ class GEVLDA(ClassifierMixin, SupervisedGEV):
     Examples
     --------
     >>> import scgev
-    >>> adata = scgev.datasets.simulate_lda(n_classes=3)
+    >>> adata = scgev.datasets.simulate_lda(300, 100, n_classes=3)
     >>> model = scgev.estimators.GEVLDA().fit(adata.X[::2], adata.obs["y"][::2])
-    >>> model.score(adata.X[1::2], adata.obs["y"][1::2]) > 0.7
+    >>> model.score(adata.X[1::2], adata.obs["y"][1::2]) > 0.8
     True
     """
 
