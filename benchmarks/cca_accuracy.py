@@ -2,6 +2,7 @@
 
 import sys
 import warnings
+from functools import partial
 from pathlib import Path
 
 import mudata
@@ -38,10 +39,10 @@ def original(X, Y, n_comps):
     return gev(X, Y, n_comps, flavor="original")
 
 
-def sar(X, Y, n_comps):
+def sar(X, Y, n_comps, **options):
     from cca_zoo.sparse import SAR
 
-    return SAR(n_comps).fit([X, Y]).weights_
+    return SAR(n_comps, **options).fit([X, Y]).weights_
 
 
 def ridge(X, Y, n_comps):
@@ -99,6 +100,13 @@ def shared_correlation(X, Y, weights):
 
 
 def real():
+    # At its defaults SAR needs many minutes on these sets.
+    methods = {
+        "GEV-CCA": gev,
+        "original": original,
+        "cca-zoo SAR": partial(sar, max_iter=20, tol=1e-3),
+        "ridge CCA": ridge,
+    }
     rows = []
     for name, are_counts, repeats in (
         ("nutrimouse", False, 10),
@@ -113,7 +121,7 @@ def real():
             order = np.random.default_rng(seed).permutation(len(matrices[0]))[:3000]
             train, test = np.split(order, [int(0.7 * len(order))])
             X, Y = (StandardScaler().fit(own[train]).transform(own.astype(float)) for own in matrices)
-            for label, method in {"GEV-CCA": gev, "original": original, "cca-zoo SAR": sar, "ridge CCA": ridge}.items():
+            for label, method in methods.items():
                 weights = method(X[train], Y[train], 3)
                 n_selected = sum(own.any(axis=1).sum() for own in weights)
                 rows.append((name, label, shared_correlation(X[test], Y[test], weights), n_selected))

@@ -1,6 +1,6 @@
 """The three NeurIPS 2021 metrics beside scib: python benchmarks/metrics_speed.py [cells].
 
-scib clusters with igraph's Leiden here, as we do. Its default, leidenalg, is slower still.
+scib clusters with igraph's Leiden here, as we do, and not with its default, leidenalg.
 """
 
 import contextlib
@@ -33,7 +33,7 @@ def ours(adata):
 
 def peer(adata, resolutions):
     with contextlib.redirect_stdout(io.StringIO()):
-        sc.pp.neighbors(adata, use_rep="embedding")
+        sc.pp.neighbors(adata, use_rep="embedding", transformer="sklearn")
         _, nmi = scib.me.cluster_optimal_resolution(
             adata, "cell_type", "cluster", resolutions=resolutions, flavor="igraph", n_iterations=2
         )
@@ -43,7 +43,7 @@ def peer(adata, resolutions):
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
-    warm = prepared(11_000)  # large enough for both sides to compile their approximate neighbours
+    warm = prepared(11_000)  # large enough to compile the approximate neighbours
     ours(warm)
     peer(warm, [1.0])
     adata = prepared(int(sys.argv[1]) if sys.argv[1:] else 42_492)

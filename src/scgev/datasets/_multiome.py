@@ -161,8 +161,8 @@ def _model(
 
     baseline = rng.normal(0, 1.0 if modality == "atac" else 1.3, n_features)
     by_type = 2.5 * np.tanh(lineage @ effects(n_branches, 1.2) / 2.5)
-    by_batch = (effects(sites[-1] + 1, 0.9)[sites] + effects(n_batches, 0.6)) * batch_effect
-    interaction, exposure = effects(3, 0.3), batch_effect * rng.normal(size=(n_batches, n_types, 3))
+    by_batch = batch_effect * (effects(sites[-1] + 1, 0.9)[sites] + effects(n_batches, 0.6))
+    interaction, exposure = effects(3, 0.3), rng.normal(0, batch_effect, (n_batches, n_types, 3))
 
     factors = effects(_SHARED_FACTORS + _PRIVATE_FACTORS, 0.7)
     cycle = np.abs(effects(2, 1.5)) * (rng.random(n_features) < (0.5 if modality == "rna" else 0.1))
@@ -175,7 +175,7 @@ def _model(
     def profiles(batch: int) -> np.ndarray:
         return special.softmax(baseline + by_type + by_batch[batch] + exposure[batch] @ interaction, axis=1)
 
-    log_depth = rng.normal(0, 0.2, n_types)[types] + batch_effect * rng.normal(0, 0.25, n_batches)[batches]
+    log_depth = rng.normal(0, 0.2, (n_types,))[types] + rng.normal(0, 0.25 * batch_effect, (n_batches,))[batches]
     return CountModel(
         batches=batches,
         types=types,
