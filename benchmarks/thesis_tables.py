@@ -5,6 +5,7 @@ Usage: thesis_tables.py [replicates] [table ...], as in `thesis_tables.py 10 4.2
 
 import sys
 import warnings
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -16,6 +17,7 @@ import scgev
 from scgev import metrics
 
 FIRST_SEED = 20_000
+COLUMN_ORDER = ["thesis SIR", "thesis LassoSIR", "thesis GEV", "SIR", "original", "default", "robust"]
 PRINTED = pd.read_csv(Path(__file__).with_name("thesis_sir_figures.csv"), comment="#", dtype={"table": str})
 # Wrong among 200 test cells a class: penalised LDA, the direct method, GEV and the oracle.
 PRINTED_LDA = {
@@ -61,7 +63,8 @@ def sir_table(table, replicates):
         results = {f"thesis {row.method}": (row.FD, row.TC, row.CCA) for row in printed.itertuples()}
         results |= {name: np.mean([measures(own, adata) for adata in samples], axis=0) for name, own in methods.items()}
         rows[setting] = pd.DataFrame(results, index=["FD", "TC", "CCA"]).stack()
-    return pd.DataFrame(rows).T.rename_axis(["features", "errors", "model", "d"])[["FD", "TC", "CCA"]]
+    result = pd.DataFrame(rows).T.rename_axis(["features", "errors", "model", "d"])
+    return result[[key for key in product(["FD", "TC", "CCA"], COLUMN_ORDER) if key in result]]
 
 
 def lda_errors(n_classes, covariance, seed, flavors=("original", "default")):

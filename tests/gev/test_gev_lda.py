@@ -111,6 +111,15 @@ def test_labels_that_vary_within_donors_are_tested_across_donors():
         scgev.tl.gev_lda(adata, "type", sample_key="person")
 
 
+def test_confidence_is_that_of_new_donors_where_labels_do_not_hold_across_them():
+    adata = typed_cells()
+    adata.obs = adata.obs.assign(donor=adata.obs["type"], sick=adata.obs["type"].isin(["a", "b"]))
+    with pytest.warns(UserWarning, match="not supported"):
+        scgev.tl.gev_lda(adata, "sick")
+    assert (adata.obs["gev_lda_pred"] == adata.obs["sick"]).mean() > 0.9
+    assert adata.obs["gev_lda_confidence"].mean() < 0.75
+
+
 def test_a_subsample_for_calibration_keeps_rare_classes_and_priors(monkeypatch):
     adata = typed_cells(2000)
     adata = adata[(adata.obs["type"] != "d") | (np.arange(2000) < 60)].copy()

@@ -9,7 +9,7 @@ from .._messages import logger, warn
 from .assessment import assess, component_gains
 from .budget import Budget, default_budget
 from .directions import canonical_rotation, leading_signs
-from .predictors import Predictor
+from .predictors import Discriminant, Predictor
 from .settings import Settings
 from .stability import selection_frequencies
 from .study import Design, Study
@@ -52,7 +52,11 @@ def fit_directions(
     emphasis = tuning.selection.problem.emphasis if tuning.forward is None else None
     evidence = assess(tuning.holdout, tuning.model, emphasis, rng)
     if not evidence["supported"] and study.is_constant_in_samples:
+        # A time course with one sample a day still gets directions, but not the confidence that its cells would claim.
         tuning = Tuning(design, settings, budget, design.folds(settings.n_folds, by_sample=False))
+        if study.kind != "numeric" and isinstance(classifier := tuning.model.predictor, Discriminant):
+            flatter = classifier.no_surer_than(evidence["held_out_accuracy"], tuning.model.scores)
+            tuning.model = replace(tuning.model, predictor=flatter)
     weights, eigenvalues, predictor = _canonical(tuning)
     gains = component_gains(tuning.holdout, tuning.model) if tuning.forward is None else None
     n_comps = settings.n_comps or (_rank(eigenvalues, gains, settings) if choose_rank else max(len(eigenvalues), 1))

@@ -8,6 +8,7 @@ from .moments import FoldMoments, Split
 from .problem import TOLERANCE, Problem
 
 _STRETCH = 4  # penalties that are solved between two checks of the features outside the working set
+_MAX_GRADIENTS = 2**24  # values in one such check
 _SMALLEST_FETCH = (64, 256)  # for few cells and for many, where reading the matrix costs about as much again
 
 
@@ -23,9 +24,10 @@ def penalty_path(
     if not len(moments.working):
         _grow(moments, problem.strength(targets).max(axis=1), 0)
     last = np.zeros((len(splits), 0, moments.n_scores))
+    length = int(np.clip(_MAX_GRADIENTS // targets.size, 1, _STRETCH))
     while len(penalties):
         last = widened(last, len(moments.working))
-        stretch = _solve_stretch(splits, problem, penalties[:_STRETCH], last, max_features)
+        stretch = _solve_stretch(splits, problem, penalties[:length], last, max_features)
         excess = _excess(splits, problem, targets, stretch, penalties[: len(stretch)])
         n_exact = int(np.argmax(np.r_[excess.max(axis=0) > 1 + TOLERANCE, True]))
         if n_exact:

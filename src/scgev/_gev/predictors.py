@@ -49,6 +49,14 @@ class Discriminant:
         """Multiply the evidence, and not the priors, by a factor."""
         return replace(self, slopes=self.slopes * factor, intercepts=self.intercepts * factor)
 
+    def no_surer_than(self, accuracy: float, scores: np.ndarray) -> "Discriminant":
+        """Flatten the probabilities, keeping every decision, until the mean confidence on `scores` is this accuracy."""
+        for factor in np.geomspace(1, 1e-4, 40):
+            flatter = replace(self.tempered(factor), log_priors=self.log_priors * factor)
+            if flatter.classify(scores)[1].mean() <= accuracy:
+                break
+        return flatter
+
     def predict(self, scores: np.ndarray) -> np.ndarray:
         """Return the posterior mean of the response."""
         return np.concatenate([self.probabilities(chunk) @ self.values for chunk in _chunks(scores)])

@@ -1,4 +1,4 @@
-"""One round of cross-validation: the linear fits, their forward challenger, and the winner."""
+"""One round of cross-validation: the linear fit, its forward challenger, and the winner."""
 
 import numpy as np
 
@@ -64,9 +64,8 @@ class Tuning:
             selection.reweighted(penalty, pilot)
             if settings.group and settings.loss == "squared":
                 selection.screened()
-            if settings.max_features is not None and self.budget.limits.min() < min(
-                pilot[0].any(axis=1).sum(), _MAX_GREEDY
-            ):
+            is_tight = self.budget.limits.min() < min(pilot[0].any(axis=1).sum(), _MAX_GREEDY)
+            if settings.max_features is not None and is_tight:
                 selection.greedy(penalty, pilot)
             selection.relaxed()
         return selection

@@ -39,10 +39,9 @@ def fit_and_write(
     assays = _slots.read_assays(data, split=by_modality or reading["modalities"] is not None, **reading)
     cells = np.intersect1d(_slots.shared_cells(assays), np.flatnonzero(response.observed), assume_unique=True)
     values, levels, reference = _observed(response, cells, reference)
-    if raw := [
-        assay.source.label for assay in assays if assay.values == "counts" and assay.matrix.profile().is_integer
-    ]:
-        warn(f"The matrix of {' and '.join(raw)} holds raw counts, which {method} takes as given. Normalise and log.")
+    for assay in assays:
+        if assay.values == "counts" and (profile := assay.matrix.profile()).is_integer and profile.maximum > 1:
+            warn(f"{method} takes the raw counts of {assay.source.label} as given. Normalise and log them first.")
 
     generator = np.random.default_rng(rng)
     study = Study(
