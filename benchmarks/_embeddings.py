@@ -11,13 +11,14 @@ import numpy as np
 import scanpy as sc
 
 import scgev
+from scgev._messages import logger
 
 SHARED = Path(__file__).resolve().parents[2] / "shared"
 sys.path.insert(0, str(SHARED))
 import embedding_score  # noqa: E402
 
 warnings.simplefilter("ignore", FutureWarning)
-logging.getLogger("scgev").setLevel(logging.WARNING)
+logger.setLevel(logging.WARNING)
 
 N_COMPS = 30
 REAL_SETS = {

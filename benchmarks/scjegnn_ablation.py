@@ -8,16 +8,17 @@ from _embeddings import REAL_SETS, embedding_score, hide_labels, read_real, scje
 import scgev
 from scgev._jegnn import FLAVORS
 
-SEEDS = (101, 102, 103)
+SEEDS = (201, 202, 203)
 # Each entry says whether labels are given, and which settings change.
 VARIANTS = {
     "Without labels": (False, {}),
-    "  published LSI": (False, {"denoise": False}),
     "  no batch offsets": (False, {"batch_offsets": False}),
     "  no cell-cell edges": (False, {"n_neighbors": 0}),
     "  no network": (False, {"cross_modal_gain": 0.0}),
+    "  no network, published LSI": (False, {"cross_modal_gain": 0.0, "denoise": False}),
     "With labels": (True, {}),
     "  no reconstruction loss": (True, {"reconstruction": 0.0, "cross_modal_gain": 0.0}),
+    "  no discount within types": (True, {"type_discount": 0.0}),
     "  no consistency loss": (True, {"consistency": 0.0}),
     "  no offset noise": (True, {"offset_noise": 0.0}),
     "  no cell-cycle loss": (True, {"cell_cycle": 0.0}),

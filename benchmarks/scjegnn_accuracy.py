@@ -3,7 +3,7 @@
 import pandas as pd
 from _embeddings import REAL_SETS, baselines, read_real, scjegnn, score
 
-SEEDS = (101, 102, 103)
+SEEDS = (201, 202, 203)
 OURS = {
     "scjegnn, original, labels": {"labels": True, "flavor": "original"},
     "scjegnn": {"labels": False},

@@ -13,7 +13,7 @@ from sklearn.neighbors import KNeighborsClassifier
 import scgev
 
 N_CELLS = 4000
-SEEDS = [int(seed) for seed in sys.argv[1:]] or [101, 102, 103]
+SEEDS = [int(seed) for seed in sys.argv[1:]] or [201, 202, 203]
 
 
 def simulate(seed, **options):

@@ -13,7 +13,7 @@ from sklearn.preprocessing import normalize
 
 from scgev import _jegnn
 from scgev._jegnn import backends
-from scgev._jegnn.axes import cycle_weight
+from scgev._jegnn.axes import residual_axes
 from scgev._jegnn.batches import remove_offsets
 from scgev._jegnn.graph import cell_edges, convolve
 from scgev._linalg import Matrix
@@ -151,9 +151,9 @@ def test_the_cycle_keeps_its_share_of_variance_beside_the_labels(rng):
     cycle = rng.normal(size=(500, 2))
     columns = np.c_[rng.normal(size=(500, 5)) + 0.4 * cycle[:, :1], 2 * rng.normal(size=(500, 3)), cycle]
     columns -= columns.mean(axis=0)
-    columns[:, -2:] *= cycle_weight(torch.tensor(columns), 5, torch.tensor(cycle))
+    axes = residual_axes(torch.tensor(columns).float(), torch.eye(5), torch.tensor(cycle).float(), 8).numpy()
 
     def share(values):
         return LinearRegression().fit(cycle, values).predict(cycle).var(axis=0).sum() / values.var(axis=0).sum()
 
-    assert share(columns) == pytest.approx(share(columns[:, :5]))
+    assert share(columns @ axes) == pytest.approx(share(columns[:, :5]), rel=0.1)

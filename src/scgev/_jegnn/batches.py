@@ -5,9 +5,13 @@ import torch
 from torch import Tensor
 from torch.nn.functional import threshold
 
+from .axes import discounting
+
 # Each round's number of clusters, as a share of the most. Coarse clusters span batches while those are still apart.
 _ROUNDS = (0.25, 0.25, 0.25, 0.5, 0.5, 1.0, 1.0)
 _MAX_CLUSTERS = 100
+# The first round all but ignores the directions in which the batches' means differ.
+_FIRST_DISCOUNT = 10
 _TEMPERATURE = 0.008
 # An offset that rests on this many cells is believed by half.
 _PRIOR_CELLS = 10.0
@@ -32,7 +36,7 @@ def remove_offsets(features: Tensor, batches: np.ndarray, rng: np.random.Generat
     most = min(_MAX_CLUSTERS, len(features) ** 0.5)
     center = features.mean(dim=0)
     means = torch.stack([(own.mean(dim=0) - center) / (1 + _PRIOR_CELLS / len(own)) for own in features.split(sizes)])
-    metric = _discounting(10 * means.T @ means / len(means), features[sample])
+    metric = discounting(_FIRST_DISCOUNT * means.T @ means / len(means), _variance(features[sample]))
     corrected, weights = features, features[sample, :0]
     for number, share in enumerate(_ROUNDS, 1):
         points = (corrected - center) @ metric
@@ -45,14 +49,12 @@ def remove_offsets(features: Tensor, batches: np.ndarray, rng: np.random.Generat
         weights, sampled = membership[sample], corrected[sample]
         fitted = weights @ _means(weights, sampled)
         residuals = features[sample] - fitted
-        metric = _discounting(residuals.T @ residuals / len(sample), sampled - fitted)
+        metric = discounting(residuals.T @ residuals / len(sample), _variance(sampled - fitted))
     return corrected[places]
 
 
-def _discounting(nuisance: Tensor, residuals: Tensor) -> Tensor:
-    """Return the map that shortens directions in which the ``nuisance`` covariance exceeds the residuals' variance."""
-    values, vectors = torch.linalg.eigh(nuisance)
-    return vectors * (1 + values.clamp(min=0) / (residuals.var(dim=0, correction=0).mean() + _TINY)).rsqrt()
+def _variance(values: Tensor) -> Tensor:
+    return values.var(dim=0, correction=0).mean() + _TINY
 
 
 def _membership(points: Tensor, centroids: Tensor) -> Tensor:

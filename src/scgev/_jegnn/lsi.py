@@ -95,7 +95,8 @@ def _shrinkage(variances: np.ndarray, total: float, shape: tuple[int, int]) -> n
     In the spiked covariance model, a spike ``s`` (in noise units) shows as the variance ``s + γs / (s - 1)``.
     """
     aspect = shape[1] / shape[0]
-    noise = max(total - variances.sum(), 1e-6 * total) / max(shape[1] - len(variances), 1)
+    is_spike = variances > total / shape[1] * (1 + aspect**0.5) ** 2
+    noise = max(total - variances[is_spike].sum(), 1e-6 * total) / shape[1]
     half = (variances / noise + 1 - aspect) / 2
     spikes = (half + np.sqrt((half**2 - variances / noise).clip(min=0))).clip(min=1 + aspect**0.5)
     return ((spikes - 1) / (spikes - 1 + aspect)).clip(min=_MIN_SHRINKAGE)

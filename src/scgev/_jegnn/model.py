@@ -11,7 +11,7 @@ from scipy import sparse
 from torch import Tensor
 from torch.nn.functional import normalize
 
-from .axes import cycle_weight, principal_axes
+from .axes import principal_axes, residual_axes, type_metric
 from .backends import Backend
 from .batches import remove_offsets
 from .familiarity import choose_landmarks, familiarity, sample_evenly
@@ -93,10 +93,11 @@ def fit_model(
     unrotated, probabilities = network.represent(layers, uncorrected)
     center = unrotated.mean(dim=0)
     unrotated -= center
-    weights = torch.ones_like(center)
     if settings.residual:
-        weights[-2:] = cycle_weight(unrotated, sum(widths), examples.cycle)
-    axes = principal_axes(unrotated, weights, n_axes)
+        metric = type_metric(unrotated[:, : sum(widths)], examples.labels, settings.type_discount)
+        axes = residual_axes(unrotated, metric, examples.cycle, n_axes)
+    else:
+        axes = principal_axes(unrotated.T @ unrotated, torch.eye(len(center), device=device), n_axes)
     scores = _array(unrotated @ axes)
 
     state = {

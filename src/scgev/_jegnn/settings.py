@@ -34,6 +34,8 @@ class Settings:
     #: What the residual embedding takes from the network.
     cross_modal_gain: float = 1.0
     label_gain: float = 0.6
+    #: How much the embedding discounts variation within the labelled types.
+    type_discount: float = 15.0
 
     def n_lsi(self, is_atac: bool) -> int:
         """Return the default number of a modality's components."""
