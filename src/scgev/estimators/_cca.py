@@ -25,7 +25,7 @@ class GEVCCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
     n_components
         The number of canonical pairs. By default as many as hold on held-out rows, from one to five.
     max_features
-        The most features to select in each matrix, or a pair. By default 100 for each canonical pair.
+        The most features to select in each matrix, or a pair. By default 100 for each component, up to 1,000.
     penalty
         A fixed lasso penalty on the standardised features; 0 gives classical CCA. By default cross-validation chooses.
     n_subsamples

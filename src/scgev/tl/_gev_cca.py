@@ -50,7 +50,8 @@ def gev_cca(
     n_comps
         The number of canonical pairs. By default as many as hold on held-out cells, from one to five.
     max_features
-        The most features to select in each modality, or a dict by modality. By default 100 for each pair.
+        The most features to select in each modality, or a dict by modality. By default 100 for each pair, up to
+        1,000.
     penalty
         A fixed lasso penalty on the standardised features; 0 gives classical CCA. By default cross-validation chooses.
     covariates

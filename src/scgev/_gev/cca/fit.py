@@ -19,8 +19,8 @@ from .views import View, prepare_views
 
 MIN_CELLS = 5
 _MAX_DEFAULT_COMPS = 5
-_FEATURES_PER_COMP = 100
-_MIN_CANDIDATES = 1_000
+_FEATURES_PER_COMP, _MAX_DEFAULT_FEATURES = 100, 1_000
+_SPARE_CANDIDATES = 1_000
 
 
 @dataclass(frozen=True)
@@ -153,7 +153,9 @@ def _recipe(matrices: Sequence[Matrix], options: CCAOptions, n_covariates: int) 
         raise ValueError(f"n_comps can be at most {limit} for these cells and features, not {options.n_comps}.")
     n_comps = options.n_comps or min(_MAX_DEFAULT_COMPS, limit)
     widths = [matrix.shape[1] for matrix in matrices]
-    defaults = widths if options.penalty == 0 else [_FEATURES_PER_COMP * n_comps] * 2
+    defaults = (
+        widths if options.penalty == 0 else [max(min(_FEATURES_PER_COMP * n_comps, _MAX_DEFAULT_FEATURES), n_comps)] * 2
+    )
     budgets = tuple(given or default for given, default in zip(options.max_features, defaults, strict=True))
     if options.penalty == 0 and (np.less(budgets, widths).any() or sum(n_varying) >= n_cells):
         raise ValueError("penalty=0 uses every feature, so it needs more cells than features and no max_features.")
@@ -163,7 +165,7 @@ def _recipe(matrices: Sequence[Matrix], options: CCAOptions, n_covariates: int) 
 def _covariances(
     views: Sequence[View], basis: np.ndarray, trains: Sequence[np.ndarray], recipe: Recipe, rng: np.random.Generator
 ) -> list[Covariances]:
-    n_candidates = [max(_MIN_CANDIDATES, 3 * budget) for budget in recipe.budgets]
+    n_candidates = [budget + _SPARE_CANDIDATES for budget in recipe.budgets]
     return training_covariances(views, basis, trains, recipe.n_comps, n_candidates, rng)
 
 
