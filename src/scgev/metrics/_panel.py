@@ -1,6 +1,9 @@
 """The scib-metrics panel, through that library's Benchmarker."""
 
+import logging
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 import numpy as np
 import pandas as pd
@@ -42,6 +45,19 @@ def check_panel(scored: Scored) -> None:
     import_extra("scib_metrics")
 
 
+@contextmanager
+def _quiet_library() -> Iterator[None]:
+    """Hold back its warnings about its own internals, and its log lines, which name labels by our codes."""
+    logger = logging.getLogger("scib_metrics")
+    level = logger.level
+    logger.setLevel(logging.WARNING)
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            yield
+    finally:
+        logger.setLevel(level)
+
+
 def scib_panel(scored: Scored, expression: Expression | None, rng: np.random.Generator) -> pd.DataFrame:
     """Return embeddings x `COLUMNS`, with NaN for what does not apply."""
     library, results = import_extra("scib_metrics.benchmark"), import_extra("scib_metrics.nearest_neighbors")
@@ -68,7 +84,7 @@ def scib_panel(scored: Scored, expression: Expression | None, rng: np.random.Gen
         pre_integrated_embedding_obsm_key=unintegrated,
         progress_bar=False,
     )
-    with warnings.catch_warnings(action="ignore"):  # about its own internals, which the caller cannot act on
+    with _quiet_library():
         benchmarker.prepare(neighbors)
         benchmarker.benchmark()
         table = benchmarker.get_results(min_max_scale=False).loc[keys]
