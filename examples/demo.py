@@ -24,7 +24,8 @@ def save(figure, name):
 
 
 def report(data, key):
-    print(scgev.get.summary(data, key).to_string(float_format="{:.3g}".format))
+    summary = scgev.get.summary(data, key)
+    print(summary[~summary.index.str.startswith("depth")].to_string(float_format="{:.3g}".format))
     print(scgev.get.loadings(data, key, component=1).head(10).round(3).to_string())
 
 
@@ -34,7 +35,7 @@ def logged_genes(data):
     adata = (data[names[0]] if names else data).copy()
     if names and data.obs_names.is_unique:
         adata.obs = data.obs.loc[adata.obs_names].combine_first(adata.obs)
-    if adata.X.min() >= 0 and (adata.X != adata.X.astype(int)).sum() == 0:
+    if adata.X.min() >= 0 and (adata.X.astype(int) != adata.X).sum() == 0:
         sc.pp.normalize_total(adata, target_sum=1e4)
         sc.pp.log1p(adata)
     return adata

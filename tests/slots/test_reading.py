@@ -36,7 +36,7 @@ def test_a_column_is_merged_over_modalities_by_cell_name():
 def test_modalities_that_disagree_are_an_error(other):
     mdata = paired(cells("ab", batch=["x", "y"]), cells("ab", batch=["x", other]))
     mdata.obs = mdata.obs[[]]
-    with pytest.raises(ValueError, match="disagree on 'batch' for 1 cells.*GEX:batch"):
+    with pytest.raises(ValueError, match=r"disagree on 'batch' for 1 cells.*GEX:batch"):
         _slots.read_column(mdata, "batch")
 
 
