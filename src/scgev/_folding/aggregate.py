@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from scgev._linalg import Matrix
-from scgev._linalg.normalize import TARGET_SUM, reciprocal
+from .._linalg import Matrix
+from .._linalg.normalize import TARGET_SUM, reciprocal
 
 
 def aggregate(matrix: Matrix, slots: np.ndarray, n_slots: int, *, counts: bool) -> tuple[np.ndarray, np.ndarray]:

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from scgev._gev.covariates import residualize
-from scgev._linalg.normalize import reciprocal
+from .._gev.covariates import residualize
+from .._linalg.normalize import reciprocal
 
 
 @dataclass

@@ -6,8 +6,7 @@ effect is the row's own slope, in the input's units, on held-out samples.
 
 import numpy as np
 
-from scgev._gev.covariates import residualize
-
+from .._gev.covariates import residualize
 from .cohort import Cohort
 from .fit import Folding
 from .search import Search

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
-from scgev._messages import warn
+from .._messages import warn
 
 # Keeps constant and duplicate entries solvable; entries have about unit variance.
 JITTER = 1e-9

@@ -4,10 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from scgev._gev.directions import leading_signs
-from scgev._gev.folds import assign_folds
-from scgev._linalg import correlate
-
+from .._gev.directions import leading_signs
+from .._gev.folds import assign_folds
+from .._linalg import correlate
 from .cohort import Cohort
 from .factors import Factors
 from .options import MIN_UNITS, Options, Setting

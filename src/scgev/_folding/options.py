@@ -5,7 +5,7 @@ from typing import Literal, get_args
 
 import numpy as np
 
-from scgev._linalg import require_memory
+from .._linalg import require_memory
 
 Method = Literal["sir", "save", "dr", "opg", "mave"]
 

@@ -6,10 +6,9 @@ from typing import Any
 import numpy as np
 from sklearn.metrics import roc_auc_score
 
-from scgev._gev.covariates import residualize
-from scgev._gev.evidence import LEVEL, permutation_p_value
-from scgev._linalg import correlate
-
+from .._gev.covariates import residualize
+from .._gev.evidence import LEVEL, permutation_p_value
+from .._linalg import correlate
 from .cohort import Cohort
 from .fit import Folding
 from .head import Head, calibrating_slope, class_logits, fit_head

@@ -8,8 +8,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from scgev._gev.solver import solve
-
+from .._gev.solver import solve
 from .factors import JITTER, Factors, RowSpace, eigenvectors, row_energy, settled
 
 # Maps C to the best B and the objective there.

@@ -4,9 +4,8 @@ import math
 
 import numpy as np
 
-from scgev._gev.covariates import residualize
-from scgev._gev.responses import class_scores, slice_response, spline_scores
-
+from .._gev.covariates import residualize
+from .._gev.responses import class_scores, slice_response, spline_scores
 from .cohort import Cohort, borrow_missing_rows, standardize
 from .factors import Factors
 from .full import FullCovariance

@@ -9,10 +9,10 @@ from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, Transfo
 from sklearn.utils import Tags, check_array, check_consistent_length, column_or_1d
 from sklearn.utils.validation import check_is_fitted
 
-from scgev._folding.cohort import Cohort
-from scgev._folding.fit import fold
-from scgev._folding.options import Method, resolve_options
-from scgev._gev.covariates import covariate_basis
+from .._folding.cohort import Cohort
+from .._folding.fit import fold
+from .._folding.options import Method, resolve_options
+from .._gev.covariates import covariate_basis
 
 _MAX_INTEGER_CLASSES = 10
 
