@@ -1,10 +1,10 @@
 PYTHON ?= python3
 NEXT_PYTHON ?= python3.12
-INSTALL = -m pip install --quiet --no-compile torch==2.13.0 --editable '.[dask,dgl,muon,scib,test,doc,bench]'
+INSTALL = -m pip install --quiet torch==2.13.0 --editable '.[dask,dgl,muon,scib,test,doc,bench]'
 # One thread for each pytest worker, or they fight over the cores.
 PYTEST = OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(1)/bin/python -m pytest -n auto --maxprocesses 8 --dist worksteal
 
-.PHONY: demo test lint test-next test-install docs gpu-wheels gpu
+.PHONY: demo benchmark test lint test-next test-install docs gpu-wheels gpu
 
 demo: .venv/installed
 	.venv/bin/python examples/demo.py $(if $(DATA),"$(DATA)" $(if $(RESPONSE),"$(RESPONSE)"))
@@ -21,6 +21,11 @@ lint: .venv/installed
 # Python 3.12 resolves to the newest anndata, scanpy, mudata and pandas.
 test-next: .venv-next/installed
 	$(call PYTEST,.venv-next)
+
+# Needs Rscript with glmnet on PATH.
+benchmark: .venv/installed
+	.venv/bin/python benchmarks/gev_speed.py
+	.venv/bin/python benchmarks/multiome_speed.py
 
 test-install:
 	PYTHON=$(PYTHON) bash .ci/install

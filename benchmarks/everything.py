@@ -4,6 +4,7 @@ Usage: everything.py [cells ...]; by default 500, 30,000 and 300,000, which take
 Calls that do not read the matrix, such as plots, are timed with CSR only.
 """
 
+import gc
 import io
 import logging
 import sys
@@ -103,6 +104,7 @@ if __name__ == "__main__":
     logging.disable(logging.INFO)
     plt.switch_backend("Agg")
     time_calls(400, 3, ["CSR", "CSC"])  # imports and compilation
+    gc.freeze()
     sizes = [int(size) for size in sys.argv[1:]] or [500, 30_000, 300_000]
     times = pd.concat([time_calls(size, n_classes, STORAGES) for size in sizes for n_classes in (2, 50)])
     table = times.pivot_table("seconds", "call", ["cells", "classes", "storage"], sort=False)

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from .._linalg import serial_blas
 from .._messages import logger, warn
 from .assessment import assess, component_gains
 from .budget import Budget, default_budget
@@ -37,6 +38,7 @@ class Directions:
     summary: dict[str, Any]
 
 
+@serial_blas()
 def fit_directions(
     study: Study, settings: Settings, rng: np.random.Generator, *, choose_rank: bool, budget: Budget | None = None
 ) -> Directions:

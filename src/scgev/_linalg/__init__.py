@@ -8,6 +8,7 @@ from .memory import require_memory
 from .normalize import TARGET_SUM, inverse_document_frequency, log_normalized, reciprocal, tfidf
 from .statistics import Moments, NonFiniteError, Profile
 from .svd import SVD, truncated_svd
+from .threads import serial_blas
 
 __all__ = [
     "SVD",
@@ -24,6 +25,7 @@ __all__ = [
     "reciprocal",
     "require_memory",
     "resolve_device",
+    "serial_blas",
     "tfidf",
     "truncated_svd",
 ]

@@ -5,7 +5,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
-from ._style import as_typed
+from ._style import as_typed, finish
 
 _GROUPS = {
     "NeurIPS 2021": ("nmi", "cell_cycle_conservation", "batch_asw", "average"),
@@ -67,10 +67,7 @@ def benchmark(table: pd.DataFrame, *, show: bool = True) -> Figure | None:
         ax.spines[:].set_visible(False)
     if any(table.get("labels_seen", ())):
         figure.supxlabel("* trained on labels that it is scored on", size=8, x=0.01, ha="left")
-    if not show:
-        return figure
-    plt.show()
-    return None
+    return finish(figure.axes[0], show)
 
 
 def _row_names(table: pd.DataFrame) -> list[str]:

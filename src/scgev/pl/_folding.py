@@ -9,8 +9,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from .._slots import Data, Fit, read_fit
-from ._gev_style import finish
-from ._style import as_typed
+from ._style import as_typed, finish
 
 _UP, _DOWN, _UNCERTAIN = "#c2452d", "#2b6ca3", "0.6"
 

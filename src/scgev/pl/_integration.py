@@ -10,8 +10,8 @@ from matplotlib.figure import Figure
 from sklearn.decomposition import PCA
 
 from .._slots import Data, has_column, read_column, read_embedding, read_fit
-from ._gev_style import finish
 from ._scores import _MAX_LEVELS, _coloured
+from ._style import finish
 
 _MAX_CELLS, _MIN_CELLS = 5000, 16
 

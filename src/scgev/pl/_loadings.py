@@ -10,8 +10,7 @@ from matplotlib.figure import Figure
 
 from .. import get
 from .._slots import Data
-from ._gev_style import finish
-from ._style import as_typed
+from ._style import as_typed, finish
 
 
 def loadings(

@@ -9,8 +9,7 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
 from .._slots import Data, Fit, has_column, read_column, read_embedding, read_fit
-from ._gev_style import GEV_METHODS, finish
-from ._style import as_typed
+from ._style import GEV_METHODS, as_typed, finish
 
 _MAX_POINTS = 20_000
 _MAX_LEVELS = 60  # a column with more distinct values is a measurement or an identifier

@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from .._slots import Data, read_fit
-from ._gev_style import GEV_METHODS, finish
+from ._style import GEV_METHODS, finish
 
 
 def spectrum(

@@ -7,7 +7,7 @@ import matplotlib.pyplot as plt
 from matplotlib.figure import Figure
 
 from .._slots import Data, read_fit
-from ._gev_style import finish
+from ._style import finish
 
 _TITLES = {
     "reconstruction": "reconstruction loss",

@@ -7,7 +7,7 @@ from typing import Literal
 
 import numpy as np
 
-from ..._linalg import Matrix, reciprocal
+from ..._linalg import Matrix, reciprocal, serial_blas
 from ..._messages import progress
 from ..covariates import covariate_basis
 from ..directions import leading_signs
@@ -77,6 +77,7 @@ def canonical_scores(matrix: Matrix, mean: np.ndarray, weights: np.ndarray) -> n
     return matrix.select(columns=used).standardized(mean[used]).dot(weights[used])
 
 
+@serial_blas()
 def fit_cca(
     matrices: Sequence[Matrix],
     options: CCAOptions,

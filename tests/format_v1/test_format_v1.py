@@ -1,0 +1,42 @@
+"""Fits of format version 1 open and project as they did. The files here must never be regenerated.
+
+Each holds a fit to `simulate_multiome` or `simulate_cohort` data, a few query cells, and what they projected to.
+"""
+
+from pathlib import Path
+
+import anndata as ad
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+
+import scgev
+
+PLOTS = {
+    "lsi": [scgev.pl.loadings],
+    "gev_sir": [scgev.pl.loadings, scgev.pl.spectrum, scgev.pl.cv_curve],
+    "gev_lda": [scgev.pl.loadings, scgev.pl.spectrum, scgev.pl.cv_curve],
+    "gev_cca": [scgev.pl.loadings, scgev.pl.spectrum, scgev.pl.cv_curve],
+    "scjegnn": [scgev.pl.loadings, scgev.pl.training],
+    "folding": [scgev.pl.folding],
+}
+
+
+@pytest.mark.parametrize("key", PLOTS)
+def test_a_saved_fit_opens_whole(key):
+    saved = ad.read_h5ad(Path(__file__).with_name(f"{key}.h5ad"))
+    assert saved.uns[key]["format_version"] == 1
+    query = scgev.tl.project(saved, saved.uns[key], key_added="now", copy=True)
+    expected = saved.obsm[f"X_{key}"]
+    assert_allclose(query.obsm["now"], expected, atol=5e-3 * expected.std())
+    for suffix in ("pred", "confidence"):
+        if (then := saved.obs.get(f"{key}_{suffix}")) is None:
+            assert f"now_{suffix}" not in query.obs
+        elif then.dtype == "category":
+            assert query.obs[f"now_{suffix}"].tolist() == then.tolist()
+        else:
+            assert_allclose(query.obs[f"now_{suffix}"], then, atol=0.02)
+    assert np.isfinite(scgev.get.loadings(saved)["importance"]).all()
+    assert set(scgev.get.summary(saved).index) == set(saved.uns[key]["summary"])
+    for plot in PLOTS[key]:
+        assert plot(saved, show=False).axes
