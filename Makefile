@@ -2,7 +2,7 @@ PYTHON ?= python3
 NEXT_PYTHON ?= python3.12
 INSTALL = -m pip install --quiet torch==2.13.0 --editable '.[dask,dgl,muon,scib,test,doc,bench]'
 # One thread for each pytest worker, or they fight over the cores.
-PYTEST = OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(1)/bin/python -m pytest -n auto --maxprocesses 8 --dist worksteal
+PYTEST = OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 NUMBA_NUM_THREADS=1 $(1)/bin/python -m pytest -n auto --maxprocesses 8 --dist worksteal
 
 .PHONY: demo benchmark test lint test-next test-install docs gpu-wheels gpu
 
@@ -54,5 +54,5 @@ gpu: export PYTHONPATH := src:.wheels/site
 gpu:
 	$(if $(wildcard .wheels/*.whl),$(PYTHON) -m pip install --quiet --no-index --no-deps --upgrade --target .wheels/site .wheels/*.whl)
 	$(PYTHON) -c "import torch; assert torch.cuda.is_available(), 'torch sees no CUDA device'"
-	$(PYTHON) -m pytest -m gpu tests/test_devices.py
+	$(PYTHON) -m pytest -m gpu tests/test_devices.py tests/gev/test_solver.py tests/jegnn/test_scjegnn.py
 	$(PYTHON) benchmarks/gpu_speed.py

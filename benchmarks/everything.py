@@ -1,6 +1,6 @@
 """Seconds for every public call, by number of cells, storage and number of classes.
 
-Usage: everything.py [cells ...]; by default 500, 30,000 and 300,000, which takes about half an hour.
+Usage: everything.py [cells ...]; by default 500, 30,000 and 300,000, which takes about 15 minutes.
 Calls that do not read the matrix, such as plots, are timed with CSR only.
 """
 
@@ -70,7 +70,7 @@ def calls_on_results(counts, logs, kept):
         "DimensionFolding.fit": lambda: estimators.DimensionFolding().fit(cube, donors.obs["treated"].to_numpy()),
         "metrics.nmi": lambda: metrics.nmi(counts, "X_scjegnn", "cell_type"),
         "metrics.batch_asw": lambda: metrics.batch_asw(counts, "X_scjegnn", **LABELS),
-        "metrics.benchmark": lambda: kept.update(table=metrics.benchmark(counts, "X_scjegnn", **LABELS)),
+        "metrics.benchmark": lambda: kept.update(table=metrics.benchmark(counts, "X_scjegnn", **LABELS, panel=False)),
         "get.loadings": lambda: get.loadings(counts, "scjegnn"),
         "get.summary": lambda: get.summary(counts, "scjegnn"),
         "get.dgl_graph": lambda: get.dgl_graph(counts),
@@ -108,4 +108,9 @@ if __name__ == "__main__":
     sizes = [int(size) for size in sys.argv[1:]] or [500, 30_000, 300_000]
     times = pd.concat([time_calls(size, n_classes, STORAGES) for size in sizes for n_classes in (2, 50)])
     table = times.pivot_table("seconds", "call", ["cells", "classes", "storage"], sort=False)
-    print(table.round(2).to_string(na_rep=""))
+    print(table.round(2).to_string(na_rep=""), flush=True)
+    # The panel sees at most 10,000 cells, so one size serves for all larger ones.
+    counts = simulate(30_000, 10)
+    tl.scjegnn(counts, **LABELS)
+    seconds = measure(lambda: metrics.benchmark(counts, "X_scjegnn", **LABELS)).seconds
+    print(f"metrics.benchmark with the scib-metrics panel, 30,000 cells of 10 types: {seconds:.0f} s")

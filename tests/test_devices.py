@@ -69,6 +69,17 @@ def test_device_placement_without_a_card(tool, convert, monkeypatch):
     assert np.corrcoef(pdist(scores), pdist(expected))[0, 1] > 0.98
 
 
+@pytest.mark.parametrize("loss", ["squared", "huber"])
+def test_device_placement_in_fista(loss, monkeypatch):
+    monkeypatch.setattr("scgev._gev.solver.MIN_WORK_FOR_CARD", 0)
+    adata, options = scgev.datasets.simulate_sir(), {"penalty": 0.1, "n_comps": 1, "loss": loss, "copy": True}
+    with pretend_cuda.install(monkeypatch):
+        on_card = scgev.tl.gev_sir(adata, "y", device="cuda", **options)
+    assert_allclose(
+        on_card.varm["gev_sir"], scgev.tl.gev_sir(adata, "y", device="cpu", **options).varm["gev_sir"], atol=1e-3
+    )
+
+
 def test_device_placement_in_the_iterative_svd(monkeypatch):
     values = sparse.random(300, 2000, 0.1, "csr", rng=0)
     with pretend_cuda.install(monkeypatch):

@@ -57,7 +57,8 @@ def test_iteration_limit_warns(problem, monkeypatch):
 
 
 @pytest.mark.gpu
-def test_cuda_equals_cpu(problem):
+def test_cuda_equals_cpu(problem, monkeypatch):
+    monkeypatch.setattr(solver, "MIN_WORK_FOR_CARD", 0)
     on_cuda = solver.solve(*problem[-2:], 0.05, device=torch.device("cuda"))
     np.testing.assert_allclose(on_cuda, solver.solve(*problem[-2:], 0.05), atol=1e-4)
 

@@ -9,6 +9,8 @@ from .descent import descend
 from .fista import fista, largest_eigenvalue
 
 MAX_ITERATIONS = 10_000
+# Multiplications in one iteration. Below this, launching FISTA's kernels takes longer than a sweep on the CPU.
+MIN_WORK_FOR_CARD = 2**23
 CPU = torch.device("cpu")
 
 
@@ -32,7 +34,7 @@ def solve(
     if not len(target):
         return start
     penalties = np.full(len(target), penalty, dtype=float)
-    if device.type == "cpu":
+    if device.type == "cpu" or len(target) * target.size < MIN_WORK_FOR_CARD:
         weights, violation = by_descent(gram, target, start, penalties, ridge, group, tolerance)
     else:
         weights, violation = by_fista(gram, target, start, penalties, ridge, group, tolerance, device)
