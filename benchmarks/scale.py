@@ -16,6 +16,7 @@ import anndata as ad
 import mudata as md
 import numpy as np
 import pandas as pd
+import zarr
 from _timing import measure
 
 import scgev
@@ -87,16 +88,17 @@ def disk(folder):
 def run_on_workers(path, n_workers):
     from distributed import Client
 
+    data = open_from_disk(path)
+    data.X = ad.experimental.read_elem_lazy(zarr.open(path)["X"], chunks=(25_000, -1))
     with Client(n_workers=n_workers, threads_per_worker=1, host="127.0.0.1", dashboard_address="127.0.0.1:0"):
-        run(path.with_name("genes_100000.zarr"), ["gev_lda", "lsi"])  # the workers import scgev
-        return [row | {"workers": n_workers} for row in run(path, ["gev_sir", "gev_lda", "lsi"])]
+        scgev.tl.gev_lda(data, "cell_type", mask_obs=np.arange(data.n_obs) < 100_000)  # the workers import scgev
+        return measure(lambda: CALLS["gev_lda"](data)).seconds
 
 
 def workers(folder):
-    path = [written(write_genes, folder, f"genes_{n}.h5ad", n) for n in (100_000, 1_000_000)][-1].with_suffix(".zarr")
-    rows = [row for n_workers in (1, 2) for row in in_new_process(run_on_workers, path, n_workers)]
-    table = pd.DataFrame(rows).pivot(index="call", columns="workers", values="seconds")
-    return table.assign(ratio=table[1] / table[2]).reset_index()
+    path = written(write_genes, folder, "genes_1000000.h5ad", 1_000_000).with_suffix(".zarr")
+    one, two = (in_new_process(run_on_workers, path, n_workers) for n_workers in (1, 2))
+    return [{"gev_lda on one worker, s": one, "on two, s": two, "ratio": one / two}]
 
 
 def atlas(folder):

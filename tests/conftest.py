@@ -16,8 +16,13 @@ def pytest_runtest_setup(item):
 
         if not torch.cuda.is_available():
             pytest.skip("no CUDA device")
-    if item.get_closest_marker("dgl") and importlib.util.find_spec("dgl") is None:
-        pytest.skip("DGL is not installed")
+
+
+def pytest_collection_modifyitems(items):
+    if importlib.util.find_spec("dgl") is None:
+        for item in items:
+            if item.get_closest_marker("dgl") or item.name == "scgev.get.dgl_graph":
+                item.add_marker(pytest.mark.skip("DGL is not installed"))
 
 
 @pytest.fixture(scope="session")

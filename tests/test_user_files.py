@@ -1,5 +1,7 @@
 """Files as other programs wrote them run through the functions that suit them."""
 
+from importlib.metadata import version
+
 import mudata as md
 import numpy as np
 import pytest
@@ -9,6 +11,7 @@ import scgev
 
 pytestmark = pytest.mark.filterwarnings(
     "ignore::anndata.OldFormatWarning",
+    "ignore:Moving element from",
     "ignore:.*names are not unique",
     "ignore:Some cells have zero counts",
     "ignore:The HDF5 file was not created by muon",
@@ -53,6 +56,7 @@ def test_h5ad_of_anndata_0_5(shared_data):
     assert scgev.get.summary(adata, "gev_lda")["supported"]
 
 
+@pytest.mark.skipif(not version("mudata").startswith("0.3"), reason="mudata 0.4 cannot read this file")
 def test_h5mu_of_2020(shared_data):
     mdata = with_logs(md.read_h5mu(shared_data / "user_files/muon_2020_pbmc_rna_atac.h5mu"))
     scgev.pp.lsi(mdata)
