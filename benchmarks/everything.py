@@ -1,6 +1,6 @@
 """Seconds for every public call, by number of cells, storage and number of classes.
 
-Usage: everything.py [cells ...]; by default 500, 30,000 and 300,000, which takes about 15 minutes.
+Usage: everything.py [cells ...]; by default 500, 30,000 and 300,000, which takes about 20 minutes.
 Calls that do not read the matrix, such as plots, are timed with CSR only.
 """
 
