@@ -41,7 +41,6 @@ def assert_acts_as(matrix, values):
         close(products[group], members.T @ left[groups == group])
         close(columns[group], members.T @ members[:, some])
         close(square[group], members[:, some].T @ members[:, some])
-    close(moments.pooled().variance, values[groups >= 0].var(0))
 
 
 def assert_steps_compose(matrix, values):

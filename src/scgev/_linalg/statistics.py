@@ -32,15 +32,6 @@ class Moments:
         variance = self.variance + share * (other.variance - self.variance + (1 - share) * step**2)
         return Moments(count, self.mean + share * step, variance)
 
-    def __getitem__(self, groups: int | slice | np.ndarray) -> "Moments":
-        return Moments(np.asarray(self.count[groups]), self.mean[groups], self.variance[groups])
-
-    def pooled(self) -> "Moments":
-        """Merge the groups."""
-        share = self.count / self.count.sum()
-        mean = share @ self.mean
-        return Moments(np.asarray(self.count.sum()), mean, share @ (self.variance + (self.mean - mean) ** 2))
-
     @property
     def std(self) -> np.ndarray:
         """The standard deviation, exactly 0 for a column that varies by rounding alone."""
