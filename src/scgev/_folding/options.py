@@ -5,6 +5,7 @@ from typing import Literal, get_args
 
 import numpy as np
 
+from .._keywords import check_choice
 from .._linalg import require_memory
 
 Method = Literal["sir", "save", "dr", "opg", "mave"]
@@ -81,8 +82,7 @@ def resolve_options(
 
 
 def _check_values(method: str, shrinkage: float | None, max_features: int | str | None, n_slices: int | None) -> None:
-    if method not in get_args(Method):
-        raise ValueError(f"method must be one of {get_args(Method)}, not {method!r}.")
+    check_choice("method", method, get_args(Method))
     if shrinkage is not None and not 0 <= shrinkage <= 1:
         raise ValueError(f"shrinkage must lie between 0 and 1, not {shrinkage!r}.")
     if max_features not in ("auto", None) and not _is_at_least(max_features, 1):

@@ -2,8 +2,10 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from numbers import Integral, Real
+from numbers import Real
 from typing import Literal, TypeAlias
+
+from .._keywords import check_choice, check_count
 
 Flavor: TypeAlias = Literal["default", "original"]
 Loss: TypeAlias = Literal["squared", "huber"]
@@ -32,14 +34,13 @@ class Settings:
             "sparsity": (None, "features", "entries"),
         }
         for name, allowed in choices.items():
-            if getattr(self, name) not in allowed:
-                raise ValueError(f"{name} must be one of {allowed}, not {getattr(self, name)!r}.")
+            check_choice(name, getattr(self, name), allowed)
         budgets = self.max_features.values() if isinstance(self.max_features, Mapping) else [self.max_features]
         for name, value in [("n_comps", self.n_comps), *(("max_features", budget) for budget in budgets)]:
             if value is not None:
-                _check_count(name, value, 1)
-        _check_count("n_folds", self.n_folds, 2)
-        _check_count("n_subsamples", self.n_subsamples, 0)
+                check_count(name, value, 1)
+        check_count("n_folds", self.n_folds, 2)
+        check_count("n_subsamples", self.n_subsamples, 0)
         if self.penalty is not None and not (isinstance(self.penalty, Real) and 0 <= self.penalty < float("inf")):
             raise ValueError(f"penalty must be a number of at least 0, or None to choose it, not {self.penalty!r}.")
 
@@ -52,8 +53,3 @@ class Settings:
     def tuned(self) -> bool:
         """Whether cross-validation may go beyond the plain path, with a ridge, reweighting and relaxation."""
         return self.flavor == "default" and self.penalty is None
-
-
-def _check_count(name: str, value: object, least: int) -> None:
-    if not isinstance(value, Integral) or isinstance(value, bool) or int(value) < least:
-        raise ValueError(f"{name} must be a whole number of at least {least}, not {value!r}.")

@@ -6,7 +6,8 @@ from typing import Literal
 import numpy as np
 from mudata import MuData
 
-from ._designs import annotated, check_choice, network_correlations
+from .._keywords import check_choice
+from ._designs import annotated, network_correlations
 
 _SUPPORT = 6
 

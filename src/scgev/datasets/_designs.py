@@ -7,6 +7,8 @@ import pandas as pd
 from anndata import AnnData
 from scipy.signal import lfilter
 
+from .._keywords import check_choice
+
 Tails = Literal["gaussian", "t5"]
 
 _N_BLOCKS = 5
@@ -179,9 +181,3 @@ def annotated(X: np.ndarray, truth: np.ndarray, **columns: np.ndarray | pd.Categ
     obs = pd.DataFrame(columns, index=[f"cell{i}" for i in range(len(X))])
     var = pd.DataFrame(index=[f"gene{j}" for j in range(X.shape[1])])
     return AnnData(X.astype(np.float32), obs=obs, var=var, varm={"truth": truth})
-
-
-def check_choice(name: str, value: object, choices: tuple) -> None:
-    """Refuse a keyword's value that is not among its choices."""
-    if value not in choices:
-        raise ValueError(f"{name} must be one of {choices}, not {value!r}.")

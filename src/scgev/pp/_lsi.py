@@ -5,6 +5,7 @@ from typing import Literal
 import numpy as np
 
 from .. import _linalg, _slots
+from .._keywords import check_choice
 from .._linalg import Matrix
 from .._slots import AUTO, Assay, Data, Fit, Keys, MaskVar, Projection, Slots
 
@@ -75,8 +76,7 @@ def lsi(
     >>> mdata["atac"].obsm["X_lsi"].shape
     (300, 20)
     """
-    if flavor not in ("default", "original"):
-        raise ValueError(f"flavor must be 'default' or 'original', not {flavor!r}.")
+    check_choice("flavor", flavor, ("default", "original"))
     data = _slots.prepare(data, copy)
     keys = Keys("lsi", "X_lsi", "LSI") if key_added is None else _slots.slot_keys(data, "lsi", key_added)
     mask = _slots.read_mask_obs(data, mask_obs)

@@ -16,6 +16,7 @@ from .._folding.effects import row_effects
 from .._folding.fit import Folding, fold
 from .._folding.options import MIN_UNITS, Method, resolve_options
 from .._gev.covariates import covariate_basis
+from .._keywords import check_choice
 from .._linalg import correlate
 from .._messages import logger, warn
 from .._slots import AUTO, Data, Fit, MaskVar, PerModality, Projection, Response, Slots, spread
@@ -107,8 +108,7 @@ def dimension_folding(
     """
     donors = _slots.prepare(donors, copy)
     check_pseudobulk(donors)
-    if flavor not in ("default", "original"):
-        raise ValueError(f"flavor must be 'default' or 'original', not {flavor!r}.")
+    check_choice("flavor", flavor, ("default", "original"))
     if flavor == "original":
         shrinkage, n_slices = shrinkage or 0.0, n_slices or _ORIGINAL_SLICES
         max_features = None if max_features == "auto" else max_features

@@ -7,6 +7,7 @@ from typing import Literal
 import numpy as np
 
 from .. import _jegnn, _slots
+from .._keywords import check_choice, check_count
 from .._messages import logger, warn
 from .._slots import AUTO, Assay, Data, Fit, MaskVar, PerModality, Projection, QueryAssay, Slots
 from .._slots.assays import for_each
@@ -201,13 +202,12 @@ def project(
 
 
 def _choose_settings(flavor: str, n_neighbors: int | None, **sizes: PerModality[int | None]) -> _jegnn.Settings:
-    if flavor not in _jegnn.FLAVORS:
-        raise ValueError(f"flavor must be 'default' or 'original', not {flavor!r}.")
+    check_choice("flavor", flavor, tuple(_jegnn.FLAVORS))
     for name, given in (sizes | {"n_neighbors": n_neighbors}).items():
         least = 0 if name == "n_neighbors" else 1
         for value in given.values() if isinstance(given, Mapping) else [given]:
-            if value is not None and not (isinstance(value, int | np.integer) and value >= least):
-                raise ValueError(f"{name} must be a whole number of at least {least}, not {value!r}.")
+            if value is not None:
+                check_count(name, value, least)
     settings = _jegnn.FLAVORS[flavor]
     return settings if n_neighbors is None else replace(settings, n_neighbors=n_neighbors)
 

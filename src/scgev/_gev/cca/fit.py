@@ -2,11 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from numbers import Integral, Real
+from numbers import Real
 from typing import Literal
 
 import numpy as np
 
+from ..._keywords import check_choice, check_count
 from ..._linalg import Matrix, reciprocal, serial_blas
 from ..._messages import progress
 from ..covariates import covariate_basis
@@ -37,12 +38,11 @@ class CCAOptions:
 
     def __post_init__(self) -> None:
         for name, choices in {"flavor": ("default", "original"), "loss": ("squared", "huber")}.items():
-            if getattr(self, name) not in choices:
-                raise ValueError(f"{name} must be one of {choices}, not {getattr(self, name)!r}.")
+            check_choice(name, getattr(self, name), choices)
         least = [("n_comps", self.n_comps, 1), ("n_subsamples", self.n_subsamples, 0)]
         for name, value, lowest in [*least, *(("max_features", own, self.n_comps or 1) for own in self.max_features)]:
-            if value is not None and not (isinstance(value, Integral) and value >= lowest):
-                raise ValueError(f"{name} must be a whole number of at least {lowest}, not {value!r}.")
+            if value is not None:
+                check_count(name, value, lowest)
         if self.penalty is not None and not (isinstance(self.penalty, Real) and 0 <= self.penalty < np.inf):
             raise ValueError(f"penalty must be None or a number of at least 0, not {self.penalty!r}.")
 
