@@ -65,6 +65,25 @@ def test_steps_compose(store):
     assert_steps_compose(Matrix(store(counts())), counts())
 
 
+@pytest.mark.parametrize("dtype", [np.float32, np.float64, np.float16, np.int64, np.uint8, bool, ">f4"])
+@pytest.mark.parametrize("order", ["C", "F"])
+def test_a_dense_array_of_mostly_zeros_is_compressed(dtype, order):
+    values = counts(rate=0.08)
+    values[:37], values[80:90] = 0, 1
+    values = np.asarray(values, dtype, order=order)
+    assert Matrix(values[37:80]).reduce(lambda block: [type(block)]) == [SparseBlock] * 2
+    assert_steps_compose(Matrix(values), values.astype(float))
+
+
+def test_compressing_keeps_an_offset_column_and_a_nan():
+    values = counts(rate=0.05).astype(float)
+    values[:, 3] = 1e9 + np.random.default_rng(0).random(len(values))
+    close(Matrix(values).moments().variance, values.var(0))
+    values[:, 3], values[50, 7] = 0, np.nan
+    with pytest.raises(NonFiniteError, match="row 50, column 7"):
+        Matrix(values).profile()
+
+
 def test_panels_of_a_wide_matrix():
     values = counts(60, 9000, 0.05)
     assert_steps_compose(Matrix(sparse.csr_array(values)), values)

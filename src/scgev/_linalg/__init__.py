@@ -8,7 +8,7 @@ from .memory import require_memory
 from .normalize import TARGET_SUM, inverse_document_frequency, log_normalized, reciprocal, tfidf
 from .statistics import Moments, NonFiniteError, Profile
 from .svd import SVD, truncated_svd
-from .threads import serial_blas
+from .threads import map_in_threads, serial_blas
 
 __all__ = [
     "SVD",
@@ -22,6 +22,7 @@ __all__ = [
     "correlate_features",
     "inverse_document_frequency",
     "log_normalized",
+    "map_in_threads",
     "reciprocal",
     "require_memory",
     "resolve_device",

@@ -10,7 +10,8 @@ from .statistics import Moments
 
 def _z_scores(values: np.ndarray) -> np.ndarray:
     centered = values - values.mean(axis=0, dtype=np.float64)
-    return centered * reciprocal(centered.std(axis=0))
+    centered *= reciprocal(np.sqrt(np.einsum("i...,i...->...", centered, centered) / len(centered)))
+    return centered
 
 
 def correlate(values: np.ndarray, scores: np.ndarray) -> np.ndarray:

@@ -1,5 +1,6 @@
 """The choice of CPU or CUDA."""
 
+import numpy as np
 import torch
 
 
@@ -22,3 +23,9 @@ def free_bytes(device: torch.device) -> int:
     """Return the memory that torch can still use on a CUDA device, counting its own idle cache."""
     idle = torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)
     return torch.cuda.mem_get_info(device)[0] + idle
+
+
+def to_tensor(array: np.ndarray, device: torch.device, dtype: type | np.dtype = np.float32) -> torch.Tensor:
+    """Move an array to a device; torch can share neither read-only nor reversed memory."""
+    shareable = array.flags.writeable and min(array.strides, default=0) >= 0
+    return torch.from_numpy(array.astype(dtype, copy=not shareable)).to(device)

@@ -8,10 +8,19 @@ Indices are cast to unsigned, which spares numba its test for negative ones.
 import numpy as np
 from numba import njit, uint64
 
-_kernel = njit(cache=True, nogil=True, error_model="numpy")
+kernel = njit(cache=True, nogil=True, error_model="numpy")
+# Sums may be reordered, and so vectorised, but NaN and infinity still show in them.
+_summing = njit(cache=True, nogil=True, error_model="numpy", fastmath={"reassoc"})
 _product = njit(cache=True, nogil=True, error_model="numpy", fastmath=True)
 
 Array = np.ndarray
+
+
+def read_only(array: Array, dtype: type | np.dtype | None = None) -> Array:
+    """View an array as read-only, so that each kernel compiles for one signature and cannot touch the input."""
+    view = np.ascontiguousarray(array, dtype).view()
+    view.flags.writeable = False
+    return view
 
 
 @_product
@@ -46,7 +55,7 @@ def tdot(indptr: Array, indices: Array, data: Array, right: Array, out: Array, l
                     out[column, k] += value * right[row, k]
 
 
-@_kernel
+@kernel
 def has_duplicates(indptr: Array, indices: Array, n_columns: int) -> bool:
     """Tell whether a plain CSR block stores a position twice, without needing it sorted."""
     last_row = np.full(n_columns, -1, np.int32)
@@ -61,7 +70,7 @@ def has_duplicates(indptr: Array, indices: Array, n_columns: int) -> bool:
     return False
 
 
-@_kernel
+@kernel
 def take(
     indptr: Array, indices: Array, data: Array, n_rows: int, rows: Array, new_column: Array, out: tuple[Array, ...]
 ) -> None:
@@ -78,7 +87,7 @@ def take(
         out_indptr[i + 1] = size
 
 
-@_kernel
+@kernel
 def cut_into_panels(indptr: Array, indices: Array, data: Array, log2_width: int, out: tuple[Array, ...]) -> None:
     """Reorder a plain CSR block by panel."""
     out_indptr, out_indices, out_data = out
@@ -98,7 +107,7 @@ def cut_into_panels(indptr: Array, indices: Array, data: Array, log2_width: int,
             out_indptr[panel * n_rows + row + 1] = cursor[panel]
 
 
-@_kernel
+@kernel
 def fill_dense(indptr: Array, indices: Array, data: Array, new_column: Array, out: Array) -> None:
     """Write the columns not numbered -1 into ``out``."""
     for first in range(0, len(indptr) - 1, len(out)):
@@ -109,7 +118,7 @@ def fill_dense(indptr: Array, indices: Array, data: Array, new_column: Array, ou
                     out[row, uint64(column)] = data[p]
 
 
-@_kernel
+@kernel
 def rescale(indptr: Array, indices: Array, data: Array, by_row: Array, by_column: Array, out: Array) -> None:
     """Multiply each entry by its row's and its column's factor."""
     for first in range(0, len(indptr) - 1, len(by_row)):
@@ -119,7 +128,7 @@ def rescale(indptr: Array, indices: Array, data: Array, by_row: Array, by_column
                 out[p] = data[p] * factor * by_column[uint64(indices[p])]
 
 
-@_kernel
+@kernel
 def column_sums(indices: Array, data: Array, out: Array) -> None:
     """Fill each column's row of ``out``: its entries' count, the first one, and the sums of powers 1 and 2 about it."""
     for p in range(len(data)):
@@ -132,18 +141,22 @@ def column_sums(indices: Array, data: Array, out: Array) -> None:
         out[column, 3] += value * value
 
 
-@_kernel
-def row_sums(indptr: Array, data: Array, out: Array) -> None:
-    """Add each row's sum to ``out``."""
+@_summing
+def summarize_rows(indptr: Array, data: Array, out: Array) -> None:
+    """Add to each row of ``out``: the row's sum, and its counts of values that are not zero and not whole."""
     for first in range(0, len(indptr) - 1, len(out)):
         for row in range(len(out)):
-            total = 0.0
+            total, n_nonzero, n_fractions = 0.0, 0, 0
             for p in range(uint64(indptr[first + row]), uint64(indptr[first + row + 1])):
                 total += data[p]
-            out[row] += total
+                n_nonzero += data[p] != 0
+                n_fractions += data[p] != np.floor(data[p])
+            out[row, 0] += total
+            out[row, 1] += n_nonzero
+            out[row, 2] += n_fractions
 
 
-@_kernel
+@kernel
 def rows_of_csc(indices: Array, data: Array, starts: Array, stops: Array, first: int, out: tuple[Array, ...]) -> None:
     """Transpose the entries ``starts[j]:stops[j]`` of each CSC column to plain CSR, with row ``first`` as row 0."""
     out_indptr, out_indices, out_data = out
@@ -161,7 +174,7 @@ def rows_of_csc(indices: Array, data: Array, starts: Array, stops: Array, first:
             cursor[own] += 1
 
 
-@_kernel
+@kernel
 def first_at_or_below(indptr: Array, indices: Array, row: int) -> Array:
     """Find, in each sorted CSC column, the first entry whose row is ``row`` or later."""
     found = np.empty(len(indptr) - 1, np.int64)

@@ -56,7 +56,7 @@ class Matrix:
             for part in guide._parts
         ]
         joined = guide._with(parts, (guide.shape[0], sum(side.shape[1] for side in sides)))
-        joined._storage = max((side._storage for side in sides), key=["dense", "sparse", "disk", "dask"].index)
+        joined._storage = max((side._storage for side in sides), key=["memory", "disk", "dask"].index)
         joined._fits_a_copy = all(side._fits_a_copy for side in sides)
         return joined
 

@@ -1,24 +1,20 @@
 """Running one function over every block and adding up the results."""
 
 import warnings
-from collections import deque
-from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import reduce
 from typing import Any
 
 import numpy as np
-import torch
 
 from .._messages import progress
 from .blocks import Block
 from .sources import Chunk
+from .threads import map_in_threads
 
 Step = Callable[[Block], Block]
 
-# Each thread holds a block and its result, so their number bounds the memory of a pass.
-_MAX_THREADS = 8
 _DASK_FAN_IN = 4
 _READING = "Reading blocks"
 
@@ -47,9 +43,7 @@ def run_pass(
         rows = [array[part.rows] for array in row_arrays]
         return _evaluate(function, part.chunk.load, part.chunk.inputs, part.steps, rows)
 
-    # Dense products are threaded by torch itself.
-    n_threads = 1 if storage == "dense" else min(torch.get_num_threads(), len(parts), _MAX_THREADS)
-    results = map(evaluate, parts) if n_threads == 1 else _map_in_threads(evaluate, parts, n_threads)
+    results = map_in_threads(evaluate, parts)
     shown = iter(progress(results, _READING, len(parts)) if storage == "disk" else results)
     return reduce(_add_into, shown, _widened(next(shown)))
 
@@ -66,18 +60,6 @@ def build_block(load: Callable[..., Block], inputs: tuple, steps: Sequence[Step]
     for step in steps:
         block = step(block)
     return block
-
-
-def _map_in_threads(evaluate: Callable[[Part], Any], parts: Sequence[Part], n_threads: int) -> Iterator[Any]:
-    """Like ``Executor.map``, which would let finished results pile up."""
-    with ThreadPoolExecutor(n_threads) as pool:
-        running: deque[Future] = deque()
-        for part in parts:
-            running.append(pool.submit(evaluate, part))
-            if len(running) > n_threads:
-                yield running.popleft().result()
-        while running:
-            yield running.popleft().result()
 
 
 def _widened(value: Any) -> Any:

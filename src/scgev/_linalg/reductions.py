@@ -63,9 +63,8 @@ def gram_dot(right: np.ndarray, block: Block) -> np.ndarray:
 
 def profile(block: Block) -> tuple[Moments, list[tuple[np.ndarray, float, float, bool]]]:
     """Return the moments, and each row's sum and nonzeros, the extremes and whether every value is whole."""
-    values = block.stored_values()
+    values, rows = block.stored()[1], block.row_summaries()
     implicit_zero = 0 if values.size < block.shape[0] * block.shape[1] else values.flat[0]
     extremes = values.min(initial=implicit_zero), values.max(initial=implicit_zero)
-    is_integer = all(np.array_equal(some, np.rint(some)) for some in (values[:64], values))
     with np.errstate(invalid="ignore", over="ignore"):
-        return block.moments(), [(np.c_[block.row_sums(), block.row_nonzeros()], *extremes, is_integer)]
+        return block.moments(), [(rows[:, :2], *extremes, not rows[:, 2].any())]

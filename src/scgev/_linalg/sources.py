@@ -11,10 +11,12 @@ import numpy as np
 import torch
 from scipy import sparse
 
-from . import kernels
-from .blocks import Block, DenseBlock
+from . import dense_kernels, kernels
+from .blocks import Block
+from .dense_block import DenseBlock
 from .device import free_bytes
-from .sparse_block import SparseBlock, empty_csr, read_only
+from .kernels import read_only
+from .sparse_block import SparseBlock, empty_csr
 
 _BLOCK_ENTRIES = 2**22
 _MIN_ENTRIES_FOR_THREADS = 2**18
@@ -22,6 +24,9 @@ _MIN_ENTRIES_FOR_THREADS = 2**18
 _MAX_BLOCK_ROWS = 2**16
 # Above this share, dense products are faster and can centre explicitly.
 _DENSE_ABOVE = 0.5
+# Below this share a dense array is compressed. Two modalities and a working copy then take no more than the array.
+_SPARSE_BELOW = 1 / 6
+_ROWS_TO_JUDGE_BY = 128
 # What a prepared copy may take beyond the input's own size.
 _SPARE_BYTES = 2**29
 MAX_BACKED_CSC_BYTES = 2**30
@@ -41,7 +46,7 @@ class Source:
 
     chunks: Sequence[Chunk]
     bounds: np.ndarray
-    storage: Literal["dense", "sparse", "disk", "dask"]
+    storage: Literal["memory", "disk", "dask"]
     fits_a_copy: bool = False
 
 
@@ -53,15 +58,17 @@ def open_source(data: Any, device: torch.device) -> Source:
         return _open_csc(data, device) if data.format == "csc" else _open_csr(data.tocsr(), device)
     if getattr(data, "format", None) == "csc":
         return _open_csc(_load_backed_csc(data), device)
+    if isinstance(data, np.ndarray):
+        return _open_dense(data, device)
     n_rows, n_columns = data.shape
     is_csr = getattr(data, "format", None) == "csr"
-    in_memory = isinstance(data, np.ndarray)
     before_row = data.group["indptr"][...] if is_csr else np.arange(n_rows + 1) * n_columns
-    bounds = _block_bounds(before_row, n_columns, device, threaded=not in_memory)
-    chunks = [Chunk(partial(_read_rows, data, *rows, device)) for rows in itertools.pairwise(bounds.tolist())]
-    if in_memory:
-        return Source(chunks, bounds, "dense", _fits_a_copy(4 * data.size, data.nbytes, device))
-    return Source(chunks, bounds, "disk")
+    bounds = _block_bounds(before_row, n_columns, device)
+    return Source(_chunks(_read_rows, data, bounds, device), bounds, "disk")
+
+
+def _chunks(read: Callable[..., Block], data: Any, bounds: np.ndarray, device: torch.device) -> list[Chunk]:
+    return [Chunk(partial(read, data, *rows, device)) for rows in itertools.pairwise(bounds.tolist())]
 
 
 def _block_entries(n_columns: int, device: torch.device) -> int:
@@ -73,11 +80,11 @@ def _block_entries(n_columns: int, device: torch.device) -> int:
     return entries
 
 
-def _block_bounds(before_row: np.ndarray, n_columns: int, device: torch.device, *, threaded: bool) -> np.ndarray:
+def _block_bounds(before_row: np.ndarray, n_columns: int, device: torch.device) -> np.ndarray:
     """Split the rows into blocks of equal numbers of entries, given the count of entries before each row."""
     n_rows, total = len(before_row) - 1, int(before_row[-1])
     n_blocks = math.ceil(total / _block_entries(n_columns, device))
-    if threaded and total > _MIN_ENTRIES_FOR_THREADS:
+    if total > _MIN_ENTRIES_FOR_THREADS:
         n_blocks += -n_blocks % min(torch.get_num_threads(), total // _MIN_ENTRIES_FOR_THREADS)
     cuts = np.searchsorted(before_row, np.linspace(0, total, n_blocks + 1)[1:-1])
     bounds = np.unique(np.r_[0, cuts, n_rows]).astype(np.int64)
@@ -91,13 +98,53 @@ def _fits_a_copy(copy_bytes: int, input_bytes: int, device: torch.device) -> boo
     return copy_bytes <= input_bytes + _SPARE_BYTES
 
 
+def _open_dense(data: np.ndarray, device: torch.device) -> Source:
+    fits_a_copy, is_sparse = _fits_a_copy(4 * data.size, data.nbytes, device), _is_mostly_zeros(data)
+    before_row = np.arange(len(data) + 1) * data.shape[1] * (_SPARSE_BELOW if is_sparse else 1)
+    bounds = _block_bounds(before_row, data.shape[1], device)
+    chunks = _chunks(_read_nonzeros if is_sparse else _read_rows, data, bounds, device)
+    if is_sparse and fits_a_copy:
+        chunks = [Chunk(_Kept(chunk.load)) for chunk in chunks]
+    return Source(chunks, bounds, "memory", fits_a_copy)
+
+
+def _is_mostly_zeros(data: np.ndarray) -> bool:
+    """Tell from a sample of rows whether sparse blocks are faster, and their float32 loses no column's spread."""
+    sample = np.asarray(data[np.random.default_rng(0).integers(len(data), size=_ROWS_TO_JUDGE_BY)])
+    if np.count_nonzero(sample) >= _SPARSE_BELOW * sample.size:
+        return False
+    with np.errstate(invalid="ignore", over="ignore"):
+        spread = np.ptp(sample.astype(float), axis=0)
+        return not ((spread > 0) & (spread < 1e-2 * np.abs(sample[0]))).any()
+
+
+@dataclass
+class _Kept:
+    """A block that is built on the first pass."""
+
+    load: Callable[[], Block]
+    block: Block | None = None
+
+    def __call__(self) -> Block:
+        self.block = self.block or self.load()
+        return self.block
+
+
+def _read_nonzeros(data: np.ndarray, start: int, stop: int, device: torch.device) -> Block:
+    dense = _read_rows(data, start, stop, device)
+    n_entries = int(dense.row_summaries()[:, 1].sum())
+    indptr, indices, values = out = empty_csr(stop - start, n_entries + 1)
+    dense_kernels.compress(read_only(dense.dense()), out)
+    return SparseBlock(indptr, indices[:-1], values[:-1], dense.shape, device)
+
+
 def _sparse_source(data: Any, chunks: list[Chunk], bounds: np.ndarray, device: torch.device) -> Source:
     input_bytes = data.data.nbytes + data.indices.nbytes
-    return Source(chunks, bounds, "sparse", _fits_a_copy(8 * data.nnz, input_bytes, device))
+    return Source(chunks, bounds, "memory", _fits_a_copy(8 * data.nnz, input_bytes, device))
 
 
 def _open_csr(data: Any, device: torch.device) -> Source:
-    bounds = _block_bounds(data.indptr, data.shape[1], device, threaded=True)
+    bounds = _block_bounds(data.indptr, data.shape[1], device)
     chunks = []
     for start, stop in itertools.pairwise(bounds):
         entries = slice(data.indptr[start], data.indptr[stop])
@@ -137,13 +184,12 @@ def _open_csc(data: Any, device: torch.device) -> Source:
     if not data.has_sorted_indices:
         data = data.sorted_indices()
     evenly = np.linspace(0, data.nnz, data.shape[0] + 1)
-    bounds = _block_bounds(evenly, data.shape[1], device, threaded=True)
-    chunks = [Chunk(partial(_read_csc_rows, data, *rows, device)) for rows in itertools.pairwise(bounds.tolist())]
-    return _sparse_source(data, chunks, bounds, device)
+    bounds = _block_bounds(evenly, data.shape[1], device)
+    return _sparse_source(data, _chunks(_read_csc_rows, data, bounds, device), bounds, device)
 
 
 def _read_csc_rows(data: Any, start: int, stop: int, device: torch.device) -> Block:
-    indptr, indices, values = (read_only(array, array.dtype) for array in (data.indptr, data.indices, data.data))
+    indptr, indices, values = (read_only(array) for array in (data.indptr, data.indices, data.data))
     starts, stops = (kernels.first_at_or_below(indptr, indices, row) for row in (start, stop))
     n_entries = (stops - starts).sum()
     out = (*empty_csr(stop - start, n_entries)[:2], np.empty(n_entries, _float_type(values)))
@@ -170,7 +216,7 @@ def as_block(rows: Any, device: torch.device) -> Block:
     if sparse.issparse(rows):
         rows = rows.tocsr()
         return _CsrRows(rows.indptr, rows.indices[: rows.nnz], rows.data[: rows.nnz], rows.shape[1], device)()
-    return DenseBlock(np.asarray(rows, _float_type(rows)), device)
+    return DenseBlock(np.ascontiguousarray(rows, _float_type(rows)), device)
 
 
 def _read_rows(data: Any, start: int, stop: int, device: torch.device) -> Block:

@@ -11,6 +11,7 @@ from scipy import sparse
 from . import kernels
 from .blocks import Block, Elementwise
 from .centered_block import CenteredBlock
+from .kernels import read_only
 from .statistics import Moments
 from .torch_sparse import TorchSparse
 
@@ -26,13 +27,6 @@ _FAR_FROM_ZERO = 30  # standard deviations
 def empty_csr(n_segments: int, n_entries: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Allocate the three arrays that a kernel fills."""
     return np.zeros(n_segments + 1, np.int64), np.empty(n_entries, np.int32), np.empty(n_entries, np.float32)
-
-
-def read_only(array: np.ndarray, dtype: type | np.dtype) -> np.ndarray:
-    """View an array as read-only, so that each kernel compiles for one signature and cannot touch the input."""
-    view = np.ascontiguousarray(array, dtype).view()
-    view.flags.writeable = False
-    return view
 
 
 def _aligned_zeros(n_rows: int, width: int) -> np.ndarray:
@@ -143,8 +137,9 @@ class SparseBlock(Block):
             return self.select(np.arange(self.shape[0])).to_array()
         return sparse.csr_array((self.data, self.indices, self.indptr.astype(np.int32)), self.shape)
 
-    def stored_values(self) -> np.ndarray:
-        return self.data
+    def stored(self) -> tuple[np.ndarray, np.ndarray]:
+        indptr, _, data = self._arrays
+        return indptr, data
 
     def moments(self) -> Moments:
         sums = np.zeros((self.shape[1], 4))
@@ -154,17 +149,6 @@ class SparseBlock(Block):
         share, stored_mean = count / self.shape[0], origin + mean
         variance = share * (squares - mean**2 + (1 - share) * stored_mean**2)
         return Moments(np.asarray(self.shape[0]), share * stored_mean, variance)
-
-    def row_sums(self) -> np.ndarray:
-        indptr, _, data = self._arrays
-        sums = np.zeros(self.shape[0])
-        kernels.row_sums(indptr, data, sums)
-        return sums
-
-    def row_nonzeros(self) -> np.ndarray:
-        if self.data.all():
-            return np.diff(self.indptr).reshape(-1, self.shape[0]).sum(axis=0)
-        return replace(self, data=self.data != 0).row_sums().astype(np.int64)
 
     def prepared(self) -> Block:
         n_rows, n_columns = self.shape

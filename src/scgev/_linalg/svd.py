@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 
-from .blocks import to_tensor
+from .device import to_tensor
 from .matrix import Matrix
 from .memory import require_memory
 

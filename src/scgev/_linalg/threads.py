@@ -1,10 +1,21 @@
-"""Keeping numpy's and scipy's thread pools from fighting torch's."""
+"""Sharing the cores: our own threads, without the BLAS's threads fighting them."""
 
-from collections.abc import Iterator
+import warnings
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import cache
+from typing import TypeVar
 
+import torch
 from threadpoolctl import ThreadpoolController
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+# Each thread holds a block and its result, so their number bounds the memory of a pass.
+_MAX_THREADS = 8
 
 
 @cache
@@ -21,3 +32,22 @@ def serial_blas() -> Iterator[None]:
     """
     with _own_pools().limit(limits=1):
         yield
+
+
+def map_in_threads(
+    function: Callable[[Item], Result], items: Sequence[Item], *, worthwhile: bool = True
+) -> Iterator[Result]:
+    """Like ``Executor.map``, which would let finished results pile up. Short calls only queue for the GIL."""
+    n_threads = min(torch.get_num_threads(), len(items), _MAX_THREADS)
+    if n_threads < 2 or not worthwhile:
+        yield from map(function, items)
+        return
+    # Libraries change the warning filters for a moment; in racing threads a change could outlast the call.
+    with serial_blas(), warnings.catch_warnings(), ThreadPoolExecutor(n_threads) as pool:
+        running: deque[Future] = deque()
+        for item in items:
+            running.append(pool.submit(function, item))
+            if len(running) > n_threads:
+                yield running.popleft().result()
+        while running:
+            yield running.popleft().result()

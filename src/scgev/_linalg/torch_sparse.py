@@ -5,7 +5,7 @@ from functools import cached_property
 import numpy as np
 import torch
 
-from .blocks import to_tensor
+from .device import to_tensor
 
 _Bags = tuple[torch.Tensor, torch.Tensor, torch.Tensor]
 

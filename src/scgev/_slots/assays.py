@@ -3,7 +3,7 @@
 import hashlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property, reduce
+from functools import cached_property
 from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
@@ -147,7 +147,7 @@ def read_assay(
 
 def shared_cells(assays: Sequence[Assay | Modality]) -> np.ndarray:
     """Return the positions of the cells that every assay has."""
-    cells = reduce(np.intersect1d, [np.sort(assay.cells) for assay in assays])
+    cells = np.flatnonzero(np.bincount(np.concatenate([assay.cells for assay in assays])) == len(assays))
     if len(cells) == 0:
         raise ValueError(
             f"The modalities {[assay.name for assay in assays]} share no cell. They are aligned by `obs_names`; "

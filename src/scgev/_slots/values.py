@@ -12,6 +12,7 @@ Kind = Literal["counts", "normalized", "scaled"]
 _LARGEST_LOG = 20
 _LARGEST_TFIDF = 150
 _MIN_CELLS_FOR_TREND = 20
+_CELLS_TO_CHECK = 500
 
 
 def classify(matrix: Matrix) -> Kind:
@@ -39,7 +40,8 @@ def classify(matrix: Matrix) -> Kind:
     if trend < 0.3 or n_detected.mean() > 0.5 * matrix.shape[1]:
         return "normalized"
     # Counts that were logged without normalising still grow with depth.
-    return "normalized" if matrix.apply(_gap_to_logged_count).profile().maximum < 1e-4 else "counts"
+    some = matrix.select(np.flatnonzero(profile.row_sums > 0)[:_CELLS_TO_CHECK])
+    return "normalized" if some.apply(_gap_to_logged_count).profile().maximum < 1e-4 else "counts"
 
 
 def _gap_to_logged_count(values: np.ndarray) -> np.ndarray:

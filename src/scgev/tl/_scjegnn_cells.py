@@ -111,7 +111,7 @@ def embed_new_cells(assays: Mapping[int, QueryAssay], fit: Fit, context: Context
         measured = _is_measured(found.assay)
         pieces[number] = found.assay.cells[measured], scores[measured]
     positions, widths = (
-        np.unique(np.concatenate([found.assay.cells for found in assays.values()])),
+        np.flatnonzero(np.bincount(np.concatenate([found.assay.cells for found in assays.values()]))),
         fit["model"]["widths"].tolist(),
     )
     cells = _fused(*_side_by_side(pieces, positions, widths), widths, fit["covariance"], positions, context)

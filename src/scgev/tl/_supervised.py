@@ -37,7 +37,8 @@ def fit_and_write(
     adjusted = _slots.read_covariates(data, covariates, response.observed)
     by_modality = isinstance(settings.max_features, Mapping)
     assays = _slots.read_assays(data, split=by_modality or reading["modalities"] is not None, **reading)
-    cells = np.intersect1d(_slots.shared_cells(assays), np.flatnonzero(response.observed), assume_unique=True)
+    cells = _slots.shared_cells(assays)
+    cells = cells[response.observed[cells]]
     values, levels, reference = _observed(response, cells, reference)
     for assay in assays:
         if assay.values == "counts" and (profile := assay.matrix.profile()).is_integer and profile.maximum > 1:
@@ -85,10 +86,7 @@ def fit_and_write(
     own = [QueryAssay(assay, np.arange(size)) for assay, size in zip(assays, sizes, strict=True)]
     projection = _apply(data, own, content | {"params": params})
     depth = _slots.spread(_slots.read_depth(data, assays[0]), assays[0].cells, data.n_obs)[cells]
-    by_depth = {
-        f"depth_correlation_{k + 1}": correlate(depth, projection.scores[cells, k, None])[0]
-        for k in range(found.n_comps)
-    }
+    by_depth = {f"depth_correlation_{k}": r for k, r in enumerate(correlate(depth, projection.scores[cells]), 1)}
     fit = _slots.make_fit(method, keys, params=params, summary=found.summary | by_depth, **content)
     loadings = np.split(found.weights[:, : found.n_comps] * reciprocal(found.scale)[:, None], np.cumsum(sizes)[:-1])
     _slots.write(

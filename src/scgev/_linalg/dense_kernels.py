@@ -1,0 +1,46 @@
+"""Loops over a dense block, each in place of several numpy calls and their temporary arrays."""
+
+import numpy as np
+from numba import uint64
+
+from .kernels import Array, kernel
+
+
+@kernel
+def take(values: Array, rows: Array, columns: Array, out: Array) -> None:
+    """Copy some rows and columns to ``out``."""
+    for i in range(len(rows)):
+        row = values[rows[i]]
+        for j in range(len(columns)):
+            out[i, j] = row[uint64(columns[j])]
+
+
+@kernel
+def standardize(values: Array, center: Array, factor: Array, out: Array) -> None:
+    """Centre and scale in float64, since rounding the centre to float32 can cost more than a column's spread."""
+    for i in range(len(values)):
+        for j in range(len(center)):
+            out[i, j] = (values[i, j] - center[j]) * factor[j]
+
+
+@kernel
+def column_sums(values: Array, out: Array) -> None:
+    """Add up powers 1 and 2 of each column's distance from the first row, in the two rows of ``out``."""
+    for i in range(len(values)):
+        for j in range(values.shape[1]):
+            value = np.float64(values[i, j]) - values[0, j]
+            out[0, j] += value
+            out[1, j] += value * value
+
+
+@kernel
+def compress(values: Array, out: tuple[Array, ...]) -> None:
+    """Copy the values that are not zero to CSR arrays with room for one more."""
+    indptr, indices, data = out
+    size = uint64(0)
+    for i in range(len(values)):
+        for j in range(values.shape[1]):
+            # Always write, and advance only for a kept entry: a branch here would be unpredictable.
+            indices[size], data[size] = j, values[i, j]
+            size += uint64(values[i, j] != 0)
+        indptr[i + 1] = size
