@@ -25,17 +25,21 @@ def fit_logistic(scores: np.ndarray, codes: np.ndarray, weights: np.ndarray, val
     """Fit multinomial logistic regression, which does not assume that the classes have one shape."""
     totals, overall, covariance = _moments(scores, codes, weights, len(values))
     whiten, log_priors, used = whitening(covariance), np.log(totals / totals.sum()), weights > 0
-    inputs = np.vstack([whiten.T @ (scores[used] - overall).T, np.ones(used.sum())])
+    inputs = np.vstack([whiten.T @ (scores[used] - overall).T, np.ones(used.sum())], dtype=np.float32)
     observed, weights = (codes[used], np.arange(used.sum())), weights[used]
 
     def loss(flat: np.ndarray) -> tuple[float, np.ndarray]:
-        logits = flat.reshape(len(values), -1) @ inputs + log_priors[:, None]
+        slopes = flat.reshape(len(values), -1).copy()
+        slopes[:, -1] += log_priors
+        logits = slopes.astype(np.float32) @ inputs
         logits -= logits.max(axis=0)
-        odds = np.exp(logits)
-        total = odds.sum(axis=0)
-        odds *= weights / total
+        own = logits[observed]
+        # The floor keeps out denormal numbers, which would slow the product below.
+        odds = np.exp(np.maximum(logits, -40, out=logits), out=logits)
+        total = odds.sum(axis=0, dtype=float)
+        odds *= (weights / total).astype(np.float32)
         odds[observed] -= weights
-        value = weights @ (np.log(total) - logits[observed]) + _LOGISTIC_PRIOR * flat @ flat / 2
+        value = weights @ (np.log(total) - own) + _LOGISTIC_PRIOR * flat @ flat / 2
         return value, (odds @ inputs.T).ravel() + _LOGISTIC_PRIOR * flat
 
     start = np.zeros(len(values) * len(inputs))

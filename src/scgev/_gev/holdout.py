@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import softmax
 
+from .._linalg import map_in_threads
 from .classifiers import calibrate, fit_gaussian, fit_logistic
 from .moments import Split
 from .predictors import Discriminant, Polynomial, Predictor
@@ -14,6 +15,7 @@ from .study import MAX_CLASSES, N_SLICES, Design
 
 _MAX_ROWS = 20_000
 _ROWS_PER_STRATUM = 20
+_MIN_LOGITS_FOR_THREADS = 50_000
 _UNBOUNDED = np.array([-np.inf, np.inf])
 
 
@@ -97,7 +99,14 @@ class Holdout:
         self, method: Callable[..., Discriminant], scores: np.ndarray, codes: np.ndarray, values: np.ndarray
     ) -> tuple[float, Predictor, np.ndarray]:
         """Return the out-of-fold log loss, the calibrated classifier and the out-of-fold probabilities."""
-        fits = [method(own, codes, rows, values) for own, rows in zip(scores, self.training_weights(), strict=True)]
+        weights = self.training_weights()
+        fits = list(
+            map_in_threads(
+                lambda s: method(scores[s], codes, weights[s], values),
+                range(len(scores)),
+                worthwhile=len(codes) * len(values) >= _MIN_LOGITS_FOR_THREADS,
+            )
+        )
         evidence, log_priors = np.empty((2, len(codes), len(values)))
         for fold, fit in enumerate(fits[1:]):
             held = self.folds == fold

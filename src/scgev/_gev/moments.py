@@ -1,14 +1,20 @@
 """Second moments of each fold, from which every training and held-out quantity follows."""
 
+from collections.abc import Callable, Sequence
 from functools import partial
+from typing import TypeVar
 
 import numpy as np
 
-from .._linalg import Block, Matrix, reciprocal, require_memory
+from .._linalg import Block, Matrix, map_in_threads, reciprocal, require_memory
 from .covariates import invert_covariates
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
 
 # Up to this many features whole columns of Z'Z are kept, which saves passes. Beyond it they would fill the memory.
 _WIDE = 3_000
+_MIN_WORK_FOR_THREADS = 2**20  # multiplications in one product of Σ with the weights
 
 
 class FoldMoments:
@@ -27,6 +33,11 @@ class FoldMoments:
         self.working = np.zeros(0, int)
         self.gram = np.zeros((len(self.counts), 0, 0), np.float32)  # folds x working x working
         self._panels: list[np.ndarray] = []  # each folds x features x some of the working set
+
+    def map(self, function: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
+        """Do something for each split, side by side once the working set is large."""
+        work = len(self.working) ** 2 * self.n_scores
+        return list(map_in_threads(function, items, worthwhile=work >= _MIN_WORK_FOR_THREADS))
 
     def fetch(self, features: np.ndarray) -> None:
         """Add features to the working set, in one pass."""
@@ -51,14 +62,18 @@ class FoldMoments:
         """Return Σ_g Z_g'Z_g W diag(shares[g]) over all features, for working set x columns weights W."""
         total, start = np.zeros((self.Z.shape[1], weights.shape[1]), np.float32), 0
         shares, weights = shares.astype(np.float32), weights.astype(np.float32)
+        most = shares.max(axis=0)
         if self.Z.shape[1] > _WIDE and len(used := np.flatnonzero(weights.any(axis=1))):
             total += self.Z.reduce(partial(_products, self.working[used], weights[used], shares), self.folds)
         for panel in self._panels:
             rows = weights[start : start + panel.shape[2]]
             start += panel.shape[2]
             if rows.any():
-                for block, share in zip(panel, shares, strict=True):
-                    total += block @ (rows * share)
+                # A column lacks one fold at most, so it is cheaper to take all folds and then subtract.
+                total += panel.sum(axis=0) @ (rows * most)
+                for block, lack in zip(panel, most - shares, strict=True):
+                    own = np.flatnonzero(lack)
+                    total[:, own] -= block @ (rows[:, own] * lack[own])
         return total
 
     def correlations(self, weights: np.ndarray) -> np.ndarray:

@@ -57,9 +57,9 @@ def _solve_stretch(
 ) -> np.ndarray:
     paths = [problem.solve(split, None, penalties, start) for split, start in zip(splits, starts, strict=True)]
     stretch = []
-    for weights in zip(*paths, strict=True):
-        stretch.append(weights)
-        if count_features(weights[0]) > max_features:
+    for _ in penalties:
+        stretch.append(splits[0].moments.map(next, paths))
+        if count_features(stretch[-1][0]) > max_features:
             break
     return np.array(stretch)
 

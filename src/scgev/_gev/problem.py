@@ -69,7 +69,7 @@ class Problem:
         counts = splits[0].moments.counts
         shares = self.emphasis**2 / (self.emphasis**2).sum() / counts.mean()
         unscaled = np.moveaxis(weights / self.emphasis, -3, 0)
-        errors = [split.held_out_error(own) @ shares for split, own in zip(splits[1:], unscaled[1:], strict=True)]
+        errors = splits[0].moments.map(lambda s: splits[s].held_out_error(unscaled[s]) @ shares, range(1, len(splits)))
         totals = np.stack(errors, axis=-1)
         # The mean over folds is that over cells, and unequal sizes alone add nothing to their spread.
         return totals + (1 - counts / counts.mean()) * totals.mean(axis=-1, keepdims=True)

@@ -134,9 +134,13 @@ class Selection:
 
     def _solve_within(self, starts: np.ndarray, penalties: np.ndarray, factors: np.ndarray) -> np.ndarray:
         weights = np.zeros((len(penalties), *starts.shape))
-        for s, split in enumerate(self.splits):
+
+        def solve(s: int) -> None:
             rows = np.flatnonzero(starts[s].any(axis=1))
-            weights[:, s, rows] = list(self.problem.solve(split, rows, penalties, starts[s, rows], factors[s, rows]))
+            path = self.problem.solve(self.splits[s], rows, penalties, starts[s, rows], factors[s, rows])
+            weights[:, s, rows] = list(path)
+
+        self.splits[0].moments.map(solve, range(len(self.splits)))
         return weights
 
     def _offer(
@@ -166,14 +170,19 @@ class Selection:
 
     def _cut_to_budget(self, penalties: np.ndarray, weights: np.ndarray, factors: np.ndarray) -> bool:
         """Solve each solution that is too large again on its largest rows, in place; tell whether there was one."""
-        working, was_cut = self.splits[0].moments.working, False
-        for step, s in np.argwhere(count_features(weights) > self.budget.limits.min()):
+        moments = self.splits[0].moments
+
+        def cut(position: list[int]) -> bool:
+            step, s = position
             own = weights[step, s]
-            rows = self.budget.keep(working, np.linalg.norm(own, axis=1))
-            if len(rows) < count_features(own):
-                (kept,) = self.problem.solve(self.splits[s], rows, [penalties[step]], own[rows], factors[s, rows])
-                own[:], own[rows], was_cut = 0, kept, True
-        return was_cut
+            rows = self.budget.keep(moments.working, np.linalg.norm(own, axis=1))
+            if len(rows) == count_features(own):
+                return False
+            (kept,) = self.problem.solve(self.splits[s], rows, [penalties[step]], own[rows], factors[s, rows])
+            own[:], own[rows] = 0, kept
+            return True
+
+        return any(moments.map(cut, np.argwhere(count_features(weights) > self.budget.limits.min()).tolist()))
 
 
 def greedy_rows(split: Split, problem: Problem, budget: Budget, pilot: np.ndarray) -> np.ndarray:

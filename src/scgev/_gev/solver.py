@@ -2,6 +2,7 @@
 
 import numpy as np
 import torch
+from scipy.linalg import cho_factor, cho_solve
 from sklearn.exceptions import ConvergenceWarning
 
 from .._messages import warn
@@ -34,12 +35,22 @@ def solve(
     if not len(target):
         return start
     penalties = np.full(len(target), penalty, dtype=float)
+    if ridge > 0 and not penalties.any():
+        start = _unpenalized(gram, target, ridge, start)
     if device.type == "cpu" or len(target) * target.size < MIN_WORK_FOR_CARD:
         weights, violation = by_descent(gram, target, start, penalties, ridge, group, tolerance)
     else:
         weights, violation = by_fista(gram, target, start, penalties, ridge, group, tolerance, device)
     check_convergence(violation, tolerance)
     return weights
+
+
+def _unpenalized(gram: np.ndarray, target: np.ndarray, ridge: float, start: np.ndarray) -> np.ndarray:
+    """Solve the linear system, which would take many sweeps. Rounding may leave it indefinite: then keep `start`."""
+    try:
+        return cho_solve(cho_factor(gram + ridge * np.eye(len(gram))), target)
+    except np.linalg.LinAlgError:
+        return start
 
 
 def by_descent(

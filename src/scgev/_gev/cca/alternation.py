@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from sklearn.utils.extmath import randomized_svd
 
+from ..gram_rows import combine_rows, submatrix
 from ..solver import solve
 from .covariance import Covariances, denoised
 
@@ -39,7 +40,7 @@ SETTINGS = (
 
 def screened_starts(cov: Covariances, n_comps: int) -> list[np.ndarray]:
     """Return leading singular vectors of the cross-covariance, after thresholding away most of its noise."""
-    cross = denoised(cov.cross.astype(np.float32), 0.7 * np.sqrt(np.log(cov.cross.size) / cov.n_cells))
+    cross = denoised(cov.cross, 0.7 * np.sqrt(np.log(cov.cross.size) / cov.n_cells))
     left, _, right = randomized_svd(cross, min(n_comps + 2, *cross.shape), n_iter=4, random_state=0)
     return [left, right.T]
 
@@ -51,7 +52,7 @@ def alternate(
     sides = [_Side(cov, side, setting, n_comps, budget) for side, budget in enumerate(budgets)]
     for k in range(n_comps):
         spans = [side.deflated(start) for side, start in zip(sides, starts, strict=True)]
-        left, _, right = np.linalg.svd(spans[0].T @ cov.cross @ spans[1])
+        left, _, right = np.linalg.svd(spans[0].T.astype(np.float32) @ cov.cross @ spans[1])
         sides[0].begin(k, spans[0] @ left[:, 0])
         sides[1].begin(k, spans[1] @ right[0])
         correlation = 0.7
@@ -105,8 +106,7 @@ class _Side:
         return float(self.weights[:, k] @ target)
 
     def _store(self, k: int, weights: np.ndarray) -> None:
-        used = np.flatnonzero(weights)
-        image = weights[used] @ self.gram[used] - self.ridge * weights
+        image = combine_rows(weights, self.gram) - self.ridge * weights
         if (variance := weights @ image) > 1e-12:
             self.weights[:, k], self.images[:, k] = weights / np.sqrt(variance), image / np.sqrt(variance)
 
@@ -127,16 +127,18 @@ class _Side:
             step = max(0.7 * step, penalty)
         self.selecting_penalty = step * (1.2 if len(new) > 1.5 * self.room else 1)
         surplus = new[np.argsort(-np.abs(self.lasso[new, 0]), kind="stable")[self.room :]]
-        return np.setdiff1d(np.flatnonzero(self.lasso), surplus, assume_unique=True)
+        is_kept = self.lasso[:, 0] != 0
+        is_kept[surplus] = False
+        return np.flatnonzero(is_kept)
 
     def _refit(self, support: np.ndarray, target: np.ndarray, penalty: float) -> np.ndarray:
         """Undo the shrinkage that the budget caused, and if adaptive also that of the clearly large weights."""
-        gram = self.gram[np.ix_(support, support)]
+        gram = submatrix(self.gram, support)
         weights = self._solve(gram, target, penalty, self.lasso[support])
         if not (self.setting.adaptive and weights.any()):
             return weights
         kept = np.flatnonzero(weights)
-        gram, target = gram[np.ix_(kept, kept)], target[kept]
+        gram, target = submatrix(gram, kept), target[kept]
         size = np.abs(np.linalg.solve(gram + _JITTER * np.eye(len(kept)), target)[:, 0]) + _JITTER
         factors = np.maximum((min(penalty, size.max()) / size) ** 2, 0.05)
         reweighted = self._solve(gram, target, penalty * factors, weights[kept])

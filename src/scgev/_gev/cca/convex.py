@@ -41,7 +41,7 @@ def classical(cov: Covariances, n_comps: int) -> list[np.ndarray]:
     """Return the unpenalised canonical pairs."""
     whiteners = []
     for within in cov.within:
-        variances, axes = linalg.eigh(within)
+        variances, axes = linalg.eigh(within.astype(float))
         kept = variances > 1e-6 * variances[-1]
         whiteners.append(axes[:, kept] / np.sqrt(variances[kept]))
     left, values, right = np.linalg.svd(whiteners[0].T @ cov.cross @ whiteners[1], full_matrices=False)

@@ -8,6 +8,7 @@ import numpy as np
 
 from ..._linalg import Block, Matrix, require_memory
 from ..covariates import invert_covariates, residualize
+from ..gram_rows import combine_rows
 from ..responses import whitener
 from .views import View, side_by_side
 
@@ -35,8 +36,9 @@ class Covariances:
 
     def times_cross(self, side: int, other_weights: np.ndarray) -> np.ndarray:
         """Return the covariance of one view's features with scores of the other view."""
-        used = np.flatnonzero(other_weights.reshape(len(other_weights), -1).any(axis=1))
-        return self._crosses[side][used].T @ other_weights[used]
+        if other_weights.ndim == 2:
+            return np.column_stack([self.times_cross(side, column) for column in other_weights.T])
+        return combine_rows(np.ascontiguousarray(other_weights), self._crosses[side])
 
 
 def training_covariances(
@@ -64,7 +66,8 @@ def training_covariances(
         (gram, confounding), n_cells, known = products.pop(0), int(train.sum()), basis[train].astype(float)
         slopes = confounding @ invert_covariates(known.T @ known)
         x, y = slice(sizes[0]), slice(sizes[0], None)
-        *within, cross = ((gram[a, b] - slopes[a] @ confounding[b].T) / n_cells for a, b in ((x, x), (y, y), (x, y)))
+        net = ((gram[a, b] - slopes[a] @ confounding[b].T) / n_cells for a, b in ((x, x), (y, y), (x, y)))
+        *within, cross = (part.astype(np.float32) for part in net)
         ridge = [view.ridge[kept] for view, kept in zip(views, features, strict=True)]
         for covariance, extra in zip(within, ridge, strict=True):
             covariance[np.diag_indices_from(covariance)] += extra

@@ -2,13 +2,14 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from numbers import Real
 from typing import Literal
 
 import numpy as np
 
 from ..._keywords import check_choice, check_count
-from ..._linalg import Matrix, reciprocal, serial_blas
+from ..._linalg import Matrix, map_in_threads, reciprocal, serial_blas
 from ..._messages import progress
 from ..covariates import covariate_basis
 from ..directions import leading_signs
@@ -22,6 +23,7 @@ MIN_CELLS = 5
 _MAX_DEFAULT_COMPS = 5
 _FEATURES_PER_COMP, _MAX_DEFAULT_FEATURES = 100, 1_000
 _SPARE_CANDIDATES = 1_000
+_MIN_PAIRS_FOR_THREADS = 500**2
 
 
 @dataclass(frozen=True)
@@ -101,8 +103,9 @@ def fit_cca(
     whole, *training = _covariances(views, basis, trains, recipe, rng)
 
     def cross_validate(recipe: Recipe) -> HeldOut:
-        fits = [recipe.fit(cov, range(len(recipe.penalties))) for cov in progress(training, "Cross-validating")]
-        return HeldOut.of(views, fits, basis, folds, samples)
+        fit = partial(recipe.fit, choices=range(len(recipe.penalties)))
+        fits = map_in_threads(fit, training, worthwhile=whole.cross.size >= _MIN_PAIRS_FOR_THREADS)
+        return HeldOut.of(views, list(progress(fits, "Cross-validating", len(training))), basis, folds, samples)
 
     held_out = cross_validate(recipe)
     p_value, p_values = held_out.p_value(rng), held_out.p_values(held_out.ranking()[0], rng)
