@@ -28,7 +28,7 @@ class FoldMoments:
         self.Z, self.n_scores, self.folds = Z, n_scores, folds
         self.counts = np.bincount(folds)
         self.cross = np.asarray(Z.tdot(side, groups=folds), dtype=float)  # folds x features x (F, Q)
-        parts = (side[folds == fold].astype(float) for fold in range(len(self.counts)))
+        parts = (side.compress(folds == fold, axis=0).astype(float) for fold in range(len(self.counts)))
         self.side = np.stack([part.T @ part for part in parts])  # folds x (F, Q) x (F, Q)
         self.working = np.zeros(0, int)
         self.gram = np.zeros((len(self.counts), 0, 0), np.float32)  # folds x working x working

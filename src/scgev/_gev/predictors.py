@@ -7,9 +7,10 @@ from typing import Any, TypeAlias
 import numpy as np
 from scipy.special import softmax
 
+from .._linalg import map_in_threads
 from .polynomial import monomials
 
-_ROWS_AT_A_TIME = 2**16
+_ROWS_AT_A_TIME = 2**14
 
 
 @dataclass(frozen=True)
@@ -59,11 +60,11 @@ class Discriminant:
 
     def predict(self, scores: np.ndarray) -> np.ndarray:
         """Return the posterior mean of the response."""
-        return np.concatenate([self.probabilities(chunk) @ self.values for chunk in _chunks(scores)])
+        return np.concatenate([*map_in_threads(lambda chunk: self.probabilities(chunk) @ self.values, _chunks(scores))])
 
     def classify(self, scores: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Return the most probable class and its probability."""
-        posteriors = map(self.probabilities, _chunks(scores))
+        posteriors = map_in_threads(self.probabilities, _chunks(scores))
         codes, confidence = zip(*((own.argmax(axis=1), own.max(axis=1)) for own in posteriors), strict=True)
         return np.concatenate(codes), np.concatenate(confidence)
 

@@ -61,7 +61,7 @@ class Design:
         if study.kind == "nominal" or settings.flavor == "original":
             self.classes = slice_response(study.response, MAX_CLASSES if study.kind == "nominal" else N_SLICES)
             self.coding = class_coding(np.bincount(self.classes), symmetric=not settings.group)
-            self.scores, n_scores = self.coding.astype(np.float32)[self.classes], len(self.coding) - 1
+            self.scores, n_scores = self.coding.astype(np.float32).take(self.classes, axis=0), len(self.coding) - 1
         else:
             self.scores = spline_scores(study.response, max(N_SPLINE_SCORES, min(settings.n_comps or 0, N_SLICES - 1)))
             n_scores = self.scores.shape[1]

@@ -11,7 +11,6 @@ from numba import njit, uint64
 kernel = njit(cache=True, nogil=True, error_model="numpy")
 # Sums may be reordered, and so vectorised, but NaN and infinity still show in them.
 _summing = njit(cache=True, nogil=True, error_model="numpy", fastmath={"reassoc"})
-_product = njit(cache=True, nogil=True, error_model="numpy", fastmath=True)
 
 Array = np.ndarray
 
@@ -21,38 +20,6 @@ def read_only(array: Array, dtype: type | np.dtype | None = None) -> Array:
     view = np.ascontiguousarray(array, dtype).view()
     view.flags.writeable = False
     return view
-
-
-@_product
-def dot(indptr: Array, indices: Array, data: Array, right: Array, out: Array, lanes: tuple[int, ...]) -> None:
-    """Add ``X @ right`` to ``out``. The length of ``lanes`` makes the width a compile-time constant."""
-    one, two, three, four = uint64(1), uint64(2), uint64(3), uint64(4)
-    for first in range(0, len(indptr) - 1, len(out)):
-        for row in range(len(out)):
-            p, stop = uint64(indptr[first + row]), uint64(indptr[first + row + 1])
-            # Four entries at a time, so that the output row is loaded and stored a quarter as often.
-            while p + four <= stop:
-                a, b = uint64(indices[p]), uint64(indices[p + one])
-                c, d = uint64(indices[p + two]), uint64(indices[p + three])
-                xa, xb, xc, xd = data[p], data[p + one], data[p + two], data[p + three]
-                for k in range(len(lanes)):
-                    out[row, k] += xa * right[a, k] + xb * right[b, k] + xc * right[c, k] + xd * right[d, k]
-                p += four
-            for q in range(p, stop):
-                a, xa = uint64(indices[q]), data[q]
-                for k in range(len(lanes)):
-                    out[row, k] += xa * right[a, k]
-
-
-@_product
-def tdot(indptr: Array, indices: Array, data: Array, right: Array, out: Array, lanes: tuple[int, ...]) -> None:
-    """Add ``X.T @ right`` to ``out``."""
-    for first in range(0, len(indptr) - 1, len(right)):
-        for row in range(len(right)):
-            for p in range(uint64(indptr[first + row]), uint64(indptr[first + row + 1])):
-                column, value = uint64(indices[p]), data[p]
-                for k in range(len(lanes)):
-                    out[column, k] += value * right[row, k]
 
 
 @kernel

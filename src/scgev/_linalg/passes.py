@@ -1,9 +1,8 @@
 """Running one function over every block and adding up the results."""
 
-import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import reduce
+from functools import partial, reduce
 from typing import Any
 
 import numpy as np
@@ -15,7 +14,6 @@ from .threads import map_in_threads
 
 Step = Callable[[Block], Block]
 
-_DASK_FAN_IN = 4
 _READING = "Reading blocks"
 
 
@@ -37,19 +35,21 @@ def run_pass(
 ) -> Any:
     """Sum ``function(block, *its rows of row_arrays)``: tuples by element, arrays in float64, the rest by ``+``."""
     if storage == "dask":
-        return _run_on_dask(parts, function, row_arrays)
+        from .dask_graph import sum_on_dask
 
-    def evaluate(part: Part) -> Any:
-        rows = [array[part.rows] for array in row_arrays]
-        return _evaluate(function, part.chunk.load, part.chunk.inputs, part.steps, rows)
-
-    results = map_in_threads(evaluate, parts)
+        tasks = [(_task(part, row_arrays), part.chunk.inputs) for part in parts]
+        return sum_on_dask(tasks, function, _sum, _READING)
+    results = map_in_threads(lambda part: _task(part, row_arrays)(function, part.chunk.inputs), parts)
     shown = iter(progress(results, _READING, len(parts)) if storage == "disk" else results)
     return reduce(_add_into, shown, _widened(next(shown)))
 
 
+def _task(part: Part, row_arrays: Sequence[np.ndarray]) -> Callable[[Callable[..., Any], tuple], Any]:
+    return partial(_evaluate, part.chunk.load, part.steps, [array.take(part.rows, axis=0) for array in row_arrays])
+
+
 def _evaluate(
-    function: Callable[..., Any], load: Callable[..., Block], inputs: tuple, steps: Sequence[Step], rows: list
+    load: Callable[..., Block], steps: Sequence[Step], rows: list, function: Callable[..., Any], inputs: tuple
 ) -> Any:
     return function(build_block(load, inputs, steps), *rows)
 
@@ -80,48 +80,3 @@ def _add_into(total: Any, value: Any) -> Any:
 
 def _sum(first: Any, *others: Any) -> Any:
     return reduce(_add_into, others, _widened(first))
-
-
-def _run_on_dask(parts: Sequence[Part], function: Callable[..., Any], row_arrays: Sequence[np.ndarray]) -> Any:
-    """Hand Dask one task a block and a tree of sums; it picks the user's Client where there is one."""
-    import dask
-
-    def opaque(value: Any) -> Any:
-        return dask.delayed(value, traverse=False)
-
-    shared = opaque(function)
-    tasks = [
-        dask.delayed(_evaluate)(
-            shared,
-            opaque(part.chunk.load),
-            part.chunk.inputs,
-            [opaque(step) for step in part.steps],
-            [array[part.rows] for array in row_arrays],
-        )
-        for part in parts
-    ]
-    totals = tasks
-    while totals is tasks or len(totals) > 1:
-        totals = [dask.delayed(_sum)(*totals[i : i + _DASK_FAN_IN]) for i in range(0, len(totals), _DASK_FAN_IN)]
-    if dask.config.get("scheduler", None) == "dask.distributed":
-        return _compute_on_cluster(totals[0], [dask.delayed(_forget)(task) for task in tasks])
-    from tqdm.dask import TqdmCallback
-
-    with TqdmCallback(desc=_READING, delay=1, leave=False):
-        return totals[0].compute()
-
-
-def _forget(result: Any) -> None:
-    """Mark a block as done without keeping its result on the cluster."""
-
-
-def _compute_on_cluster(total: Any, markers: list[Any]) -> Any:
-    from distributed import as_completed, get_client
-
-    with warnings.catch_warnings():
-        # The operands travel in the graph on purpose: scattered data is lost with the worker that holds it.
-        warnings.filterwarnings("ignore", "Sending large graph")
-        result, *done = get_client().compute([total, *markers])
-    for _ in progress(as_completed(done), _READING, len(done)):
-        pass
-    return result.result()

@@ -16,6 +16,7 @@ from .blocks import Block
 from .dense_block import DenseBlock
 from .device import free_bytes
 from .kernels import read_only
+from .lazy_reader import with_height
 from .sparse_block import SparseBlock, empty_csr
 
 _BLOCK_ENTRIES = 2**22
@@ -230,6 +231,8 @@ def _open_dask(data: Any, device: torch.device) -> Source:
     if sparse.issparse(data._meta):
         density = max(first.map_blocks(_count_entries, meta=np.empty((0, 0), int)).compute().item(), 1) / first.size
     height = int(np.clip(_block_entries(n_columns, device) / (density * n_columns), 1, _MAX_BLOCK_ROWS))
+    if getattr(data._meta, "format", None) == "csr":
+        data = with_height(data, height)
     if max(data.chunks[0]) > 4 * height:
         data = data.rechunk({0: height})
     grid, edges = data.to_delayed(), np.cumsum([0, *data.chunks[0]])

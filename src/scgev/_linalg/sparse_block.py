@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from scipy import sparse
 
-from . import kernels
+from . import kernels, products
 from .blocks import Block, Elementwise
 from .centered_block import CenteredBlock
 from .kernels import read_only
@@ -71,10 +71,10 @@ class SparseBlock(Block):
         return TorchSparse(self.indptr, self.indices, self.data, self.shape[1], self.device)
 
     def dot(self, right: np.ndarray) -> np.ndarray:
-        return self._product(kernels.dot, right, self.shape[0]) if self._in_numba else self._on_device.dot(right)
+        return self._product(products.dot, right, self.shape[0]) if self._in_numba else self._on_device.dot(right)
 
     def tdot(self, right: np.ndarray) -> np.ndarray:
-        return self._product(kernels.tdot, right, self.shape[1]) if self._in_numba else self._on_device.tdot(right)
+        return self._product(products.tdot, right, self.shape[1]) if self._in_numba else self._on_device.tdot(right)
 
     def _product(self, kernel: Callable[..., None], right: np.ndarray, n_out: int) -> np.ndarray:
         strips = []
