@@ -32,12 +32,12 @@ def assert_acts_as(matrix, values):
     close(matrix.gram(some, others), values[:, some].T @ values[:, others])
     close(matrix.squared_row_norms(), (values**2).sum(1))
     close(matrix.moments().variance, values.var(0))
-    moments, products = matrix.moments(groups), matrix.tdot(left, groups)
+    (sums, squares), products = matrix.powers(groups, 4), matrix.tdot(left, groups)
     columns, square = matrix.gram(None, some, groups), matrix.gram(some, some, groups)
     for group in range(3):
         members = values[groups == group]
-        close(moments.mean[group], members.mean(0))
-        close(moments.variance[group], members.var(0))
+        close(sums[group], members.sum(0))
+        close(squares[group], (members**2).sum(0))
         close(products[group], members.T @ left[groups == group])
         close(columns[group], members.T @ members[:, some])
         close(square[group], members[:, some].T @ members[:, some])

@@ -8,21 +8,23 @@ from .._linalg.normalize import TARGET_SUM, reciprocal
 
 def aggregate(matrix: Matrix, slots: np.ndarray, n_slots: int, *, counts: bool) -> tuple[np.ndarray, np.ndarray]:
     """Return slots x features sums and expression, in one pass. Values other than `counts` are only averaged."""
-    moments, profile = matrix.moments(slots), matrix.profile()
-    mean, n_cells = moments.mean, moments.count[:, None]
-    sums, expression = np.zeros((2, n_slots, matrix.shape[1]), np.float32)
-    sums[: len(mean)] = np.rint(mean * n_cells) if profile.is_integer else mean * n_cells
+    (sums, squares), used = matrix.powers(slots, n_slots), slots >= 0
+    n_cells = np.bincount(slots[used], minlength=n_slots)
     if not counts:
-        expression[: len(mean)] = mean
-        return sums, expression
-    depth, used = mean.sum(axis=1, keepdims=True), slots >= 0
-    spread = np.bincount(slots[used], np.square(profile.row_sums[used] - depth[slots[used], 0]))[:, None]
-    share = mean * reciprocal(depth)
-    # The log of a noisy mean is too low, the more so the fewer the cells, so abundance would show as expression.
-    # Adding the second-order term, from the variance between cells net of their depth, takes most of that out.
-    noise = (moments.variance - share**2 * spread * reciprocal(n_cells)).clip(0) * reciprocal((n_cells - 1) * depth**2)
-    expression[: len(mean)] = np.log1p(TARGET_SUM * share) + noise / (2 * (share + 1 / TARGET_SUM) ** 2)
-    return sums, expression
+        return sums.astype(np.float32), (sums * reciprocal(n_cells)[:, None]).astype(np.float32)
+    depths = matrix.profile().row_sums[used]
+    mean_depth = np.bincount(slots[used], depths, n_slots) * reciprocal(n_cells)
+    spread = np.bincount(slots[used], (depths - mean_depth[slots[used]]) ** 2, n_slots)
+    expression = np.zeros(sums.shape, np.float32)
+    for slot in np.flatnonzero(mean_depth > 0):  # one at a time, which keeps the temporary arrays in the cache
+        size, total = n_cells[slot], n_cells[slot] * mean_depth[slot]
+        share = sums[slot] / total
+        # The log of a noisy mean is too low, the more so the fewer the cells, so abundance would show as expression.
+        # Adding the second-order term, from the variance between cells net of their depth, takes most of that out.
+        scatter = (squares[slot] - share**2 * (total**2 / size + spread[slot])).clip(0)
+        noise = scatter * (size / (size - 1) / total**2 if size > 1 else 0)
+        expression[slot] = np.log1p(TARGET_SUM * share) + noise / (2 * (share + 1 / TARGET_SUM) ** 2)
+    return sums.astype(np.float32), expression
 
 
 def fill_missing(expression: np.ndarray, observed: np.ndarray) -> None:

@@ -54,7 +54,8 @@ def _permuted(design: Design, scores: np.ndarray, rng: np.random.Generator) -> C
     else:
         codes = np.unique(study.samples, return_inverse=True)[1]
         scores, basis = unit_means(scores, codes), unit_means(design.basis, codes)
-        means = residualize(design.Z.moments(codes).mean, basis)
+        means = study.X.powers(codes, len(basis))[0] / np.bincount(codes)[:, None]
+        means = residualize((means - design.mean) * reciprocal(design.scale), basis)
         units = Matrix(means * reciprocal(np.where(means.std(axis=0) > 1e-5, means.std(axis=0), 0)), study.X.device)
     orders = np.tile(np.arange(len(scores)), (N_PERMUTATIONS + 1, 1))
     orders[1:] = rng.permuted(orders[1:], axis=1)

@@ -39,10 +39,12 @@ def remove_offsets(features: Tensor, batches: np.ndarray, rng: np.random.Generat
     metric = discounting(_FIRST_DISCOUNT * means.T @ means / len(means), _variance(features[sample]))
     corrected, weights = features, features[sample, :0]
     for number, share in enumerate(_ROUNDS, 1):
-        points = (corrected - center) @ metric
-        points /= points[sample].square().sum(dim=1).mean().sqrt() + _TINY
-        centroids = _centroids(points[sample], weights, max(1, int(share * most)))
-        membership = _membership(points, centroids)
+        points = (corrected[sample] - center) @ metric
+        length = points.square().sum(dim=1).mean().sqrt() + _TINY
+        centroids = _centroids(points / length, weights, max(1, int(share * most)))
+        # The centroids are mapped back, which spares mapping every cell.
+        directions = metric @ centroids.T / length
+        membership = _membership(corrected, directions, center @ directions + _half_squares(centroids))
         # Earlier rounds only improve the clusters; the last removes what the one before it left.
         start = corrected if number == len(_ROUNDS) else features
         corrected = _subtract_offsets(start, membership, sizes, onto_first)
@@ -57,8 +59,12 @@ def _variance(values: Tensor) -> Tensor:
     return values.var(dim=0, correction=0).mean() + _TINY
 
 
-def _membership(points: Tensor, centroids: Tensor) -> Tensor:
-    similarity = torch.addmm(-centroids.square().sum(dim=1) / 2, points, centroids.T).div_(_TEMPERATURE)
+def _half_squares(centroids: Tensor) -> Tensor:
+    return centroids.square().sum(dim=1) / 2
+
+
+def _membership(points: Tensor, directions: Tensor, thresholds: Tensor) -> Tensor:
+    similarity = torch.addmm(thresholds, points, directions, beta=-1 / _TEMPERATURE, alpha=1 / _TEMPERATURE)
     # Denormal numbers would slow the exponential and every later product.
     similarity.sub_(similarity.amax(dim=1, keepdim=True)).clamp_(min=-30)
     return threshold(similarity.softmax(dim=1), _TINY, 0, inplace=True)
@@ -72,7 +78,7 @@ def _centroids(points: Tensor, previous: Tensor, n_clusters: int) -> Tensor:
     """Run soft k-means on shuffled points, from the ``previous`` membership if it has as many clusters."""
     centroids = _means(previous, points) if previous.shape[1] == n_clusters else points[:n_clusters]
     for _ in range(3):
-        centroids = _means(_membership(points, centroids), points)
+        centroids = _means(_membership(points, centroids.T, _half_squares(centroids)), points)
     return centroids
 
 

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from scipy import sparse
 
-from . import kernels
+from . import dense_kernels, kernels
 from .kernels import read_only
 from .statistics import Moments
 
@@ -69,6 +69,10 @@ class Block(ABC):
         (bounds, values), out = self.stored(), np.zeros((self.shape[0], 3))
         kernels.summarize_rows(read_only(bounds, np.int64), read_only(values), out)
         return out
+
+    def add_powers(self, groups: np.ndarray, out: np.ndarray) -> None:
+        """Add each value and its square to ``out[group, column]``, except in rows of group -1."""
+        dense_kernels.add_powers(read_only(self.dense()), groups, out)
 
     def squared_row_norms(self) -> np.ndarray:
         """Return each row's sum of squares."""

@@ -70,7 +70,7 @@ class DenseBlock(Block):
         sums = np.zeros((2, self.shape[1]))
         dense_kernels.column_sums(read_only(self.values), sums)
         mean, squares = sums / self.shape[0]
-        return Moments(np.asarray(self.shape[0]), mean + self.values[0], squares - mean**2)
+        return Moments(self.shape[0], mean + self.values[0], squares - mean**2)
 
     def _gram_step(self) -> int:
         return self.shape[1]

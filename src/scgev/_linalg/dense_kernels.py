@@ -34,6 +34,17 @@ def column_sums(values: Array, out: Array) -> None:
 
 
 @kernel
+def add_powers(values: Array, groups: Array, out: Array) -> None:
+    """Add each value and its square to ``out[group, column]``."""
+    for i, group in enumerate(groups):
+        if group >= 0:
+            for j in range(values.shape[1]):
+                value = np.float64(values[i, j])
+                out[group, j, 0] += value
+                out[group, j, 1] += value * value
+
+
+@kernel
 def compress(values: Array, out: tuple[Array, ...]) -> None:
     """Copy the values that are not zero to CSR arrays with room for one more."""
     indptr, indices, data = out

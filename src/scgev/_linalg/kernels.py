@@ -108,6 +108,18 @@ def column_sums(indices: Array, data: Array, out: Array) -> None:
         out[column, 3] += value * value
 
 
+@kernel
+def add_powers(indptr: Array, indices: Array, data: Array, groups: Array, out: Array) -> None:
+    """Add each entry and its square to ``out[group, column]``."""
+    for segment in range(len(indptr) - 1):
+        group = groups[segment % len(groups)]
+        if group >= 0:
+            for p in range(uint64(indptr[segment]), uint64(indptr[segment + 1])):
+                column, value = uint64(indices[p]), np.float64(data[p])
+                out[group, column, 0] += value
+                out[group, column, 1] += value * value
+
+
 @_summing
 def summarize_rows(indptr: Array, data: Array, out: Array) -> None:
     """Add to each row of ``out``: the row's sum, and its counts of values that are not zero and not whole."""

@@ -155,12 +155,16 @@ class Matrix:
             self._profile = Profile(row_sums, nonzeros, moments, float(min(minima)), float(max(maxima)), all(whole))
         return self._profile
 
-    def moments(self, groups: np.ndarray | None = None) -> Moments:
-        """Return the columns' means and variances. Without groups, a known profile saves the pass."""
-        if groups is None:
-            return self._profile.moments if self._profile else self.reduce(methodcaller("moments"))
-        n_groups = _count_groups(groups, 4 * self.shape[1], "The moments")
-        return self.reduce(partial(reductions.moments_by_group, n_groups), groups)
+    def moments(self) -> Moments:
+        """Return the columns' means and variances. A known profile saves the pass."""
+        return self._profile.moments if self._profile else self.reduce(methodcaller("moments"))
+
+    def powers(self, groups: np.ndarray, n_groups: int) -> tuple[np.ndarray, np.ndarray]:
+        """Return each group's column sums and sums of squares, in float64 throughout."""
+        need = 2 * _BYTES_PER_REDUCED_VALUE * n_groups * self.shape[1]
+        require_memory(need, f"The sums of {n_groups:,} groups", "Use fewer features (`mask_var=`).")
+        total = self.reduce(partial(reductions.powers_by_group, n_groups), groups)
+        return total[..., 0], total[..., 1]
 
     def squared_row_norms(self) -> np.ndarray:
         """Return each row's sum of squares."""

@@ -1,13 +1,28 @@
 """Euclidean nearest neighbours: exact among few points, through an inverted file among many."""
 
-import numba
+from dataclasses import dataclass
+
 import numpy as np
 import torch
+from scipy import sparse
 
-_EXACT_UP_TO = {"cpu": 10_000, "cuda": 200_000}
-_LIST_SIZE, _MAX_LISTS, _PROBES = 256, 4096, 32
-_BLOCK_ENTRIES = 2**22
-_QUERY_BLOCK = 2**16
+from .kernels import kernel
+from .threads import map_in_threads
+
+_EXACT_ON_CUDA_UP_TO = 200_000
+_ENTRIES_ON_CUDA = 2**26
+_QUERIES_IN_A_TASK, _QUERIES_IN_A_PRODUCT, _POINTS_IN_A_PRODUCT = 2**18, 512, 512
+
+
+@dataclass(frozen=True)
+class _Effort:
+    exact_up_to: int
+    list_size: int
+    n_probes: int
+
+
+# The lists' centres are searched the same way, so the work for one query is bounded however many points there are.
+_FOR_POINTS, _FOR_CENTRES = _Effort(10_000, 256, 32), _Effort(2_000, 64, 16)
 
 
 def nearest_neighbors(
@@ -28,93 +43,119 @@ def nearest_neighbors(
         raise ValueError(f"Cannot find {k} neighbours among {len(points)} points: ask for fewer.")
     # Centring keeps |x|² - 2xy + |y|² from cancelling in float32.
     centre = points.mean(axis=0, dtype=np.float64).astype(np.result_type(points, np.float32))
-    base = torch.as_tensor(np.ascontiguousarray(points - centre, np.float32))
-    sought = base if queries is None else torch.as_tensor(np.ascontiguousarray(queries - centre, np.float32))
-    if len(points) <= _EXACT_UP_TO.get(torch.device(device).type, 0):
-        offsets, indices = (found.cpu() for found in _exact(base.to(device), sought.to(device), n_found))
+    base = np.ascontiguousarray(points - centre, np.float32)
+    sought = base if queries is None else np.ascontiguousarray(queries - centre, np.float32)
+    if torch.device(device).type == "cuda" and len(points) <= _EXACT_ON_CUDA_UP_TO:
+        offsets, indices = _on_device(torch.as_tensor(base).to(device), torch.as_tensor(sought).to(device), n_found)
     else:
-        offsets, indices = _approximate(base, sought, n_found, np.random.default_rng(rng))
-    distances = offsets.add_(sought.square().sum(dim=1, keepdim=True)).clamp_(min=0).sqrt_()
+        offsets, indices = _search(base, sought, n_found, _FOR_POINTS, np.random.default_rng(rng))
+    distances = np.sqrt(np.maximum(offsets + _squared_lengths(sought)[:, None], 0))
     if queries is not None:
-        return indices.numpy(), distances.numpy()
-    others = indices.numpy() != np.arange(len(points))[:, None]
+        return indices, distances
+    others = indices != np.arange(len(points))[:, None]
     others[others.all(axis=1), -1] = False  # a point with many duplicates may have missed itself
-    return indices.numpy()[others].reshape(-1, k), distances.numpy()[others].reshape(-1, k)
+    return indices[others].reshape(-1, k), distances[others].reshape(-1, k)
 
 
-def _offsets(points: torch.Tensor, queries: torch.Tensor) -> torch.Tensor:
-    """Squared distances less the query's squared length, which does not affect the order."""
-    return torch.addmm(points.square().sum(dim=1), queries, points.T, alpha=-2)
+def _squared_lengths(points: np.ndarray) -> np.ndarray:
+    return np.einsum("ij,ij->i", points, points)
 
 
-def _exact(points: torch.Tensor, queries: torch.Tensor, k: int) -> tuple[torch.Tensor, torch.Tensor]:
-    offsets, indices = queries.new_empty(len(queries), k), queries.new_empty(len(queries), k, dtype=torch.int64)
-    step = max(256, _BLOCK_ENTRIES // len(points))
-    for start in range(0, len(queries), step):
-        rows = slice(start, start + step)
-        offsets[rows], indices[rows] = _offsets(points, queries[rows]).topk(k, largest=False)
+def _on_device(points: torch.Tensor, queries: torch.Tensor, k: int) -> tuple[np.ndarray, np.ndarray]:
+    lengths, blocks = points.square().sum(dim=1), queries.split(_ENTRIES_ON_CUDA // len(points))
+    found = [torch.addmm(lengths, block, points.T, alpha=-2).topk(k, largest=False) for block in blocks]
+    offsets, indices = (torch.cat(parts).cpu().numpy() for parts in zip(*found, strict=True))
     return offsets, indices
 
 
-def _nearest(centres: torch.Tensor, queries: torch.Tensor) -> np.ndarray:
-    blocks = queries.split(_BLOCK_ENTRIES // len(centres))
-    return np.concatenate([_offsets(centres, block).numpy().argmin(axis=1) for block in blocks])
+class _Nearest:
+    """Each query's nearest points so far. An offset is the squared distance less the query's squared length."""
+
+    def __init__(self, points: np.ndarray, queries: np.ndarray, k: int) -> None:
+        self.points, self.queries, self.lengths = points, queries, _squared_lengths(points)
+        self.offsets = np.full((len(queries), k), np.inf, np.float32)
+        self.indices = np.zeros((len(queries), k), np.int64)
+
+    def compare(self, rows: np.ndarray, listed: np.ndarray) -> None:
+        """Let some queries see some points, in products that stay in the cache."""
+        for columns in _pieces(listed, _POINTS_IN_A_PRODUCT):
+            points, lengths = self.points.take(columns, axis=0).T, self.lengths[columns]
+            for some in _pieces(rows, _QUERIES_IN_A_PRODUCT):
+                products = self.queries.take(some, axis=0) @ points
+                _keep_nearest(products, lengths, some, columns, self.offsets, self.indices)
+
+    def compare_with_all(self, rows: np.ndarray) -> None:
+        """Search exhaustively, from scratch."""
+        self.offsets[rows], everything = np.inf, np.arange(len(self.points))
+        list(map_in_threads(lambda some: self.compare(some, everything), _pieces(rows, 4 * _QUERIES_IN_A_PRODUCT)))
 
 
-def _centres(points: torch.Tensor, rng: np.random.Generator) -> torch.Tensor:
+def _pieces(values: np.ndarray, size: int) -> list[np.ndarray]:
+    return [values[start : start + size] for start in range(0, len(values), size)]
+
+
+def _search(
+    points: np.ndarray, queries: np.ndarray, k: int, effort: _Effort, rng: np.random.Generator
+) -> tuple[np.ndarray, np.ndarray]:
+    nearest = _Nearest(points, queries, k)
+    if len(points) > effort.exact_up_to:
+        centres = _centres(points, len(points) // effort.list_size, rng)
+        probes = _search(centres, queries, effort.n_probes, _FOR_CENTRES, rng)[1]
+        homes = probes if queries is points else _search(centres, points, 1, _FOR_CENTRES, rng)[1]
+        members = _positions_by_value(homes[:, 0])
+
+        def visit(rows: np.ndarray) -> None:
+            # The nearest lists go first, so that the others rarely improve on what was found.
+            for stage in np.split(probes[rows], [2], axis=1):
+                for number, visitors in _positions_by_value(stage.ravel()).items():
+                    if number in members:
+                        nearest.compare(rows[visitors // stage.shape[1]], members[number])
+
+        # Queries of one list visit much the same others, which makes the products tall.
+        size = min(_QUERIES_IN_A_TASK, 1 + len(queries) // 8)
+        list(map_in_threads(visit, _pieces(np.argsort(probes[:, 0], kind="stable"), size)))
+    nearest.compare_with_all(np.flatnonzero(np.isinf(nearest.offsets[:, -1])))  # also where the lists held too few
+    return nearest.offsets, nearest.indices
+
+
+def _centres(points: np.ndarray, n_lists: int, rng: np.random.Generator) -> np.ndarray:
     """Run a few rounds of k-means on a sample."""
-    n_lists = min(_MAX_LISTS, max(_PROBES, len(points) // _LIST_SIZE))
     sample = points[rng.choice(len(points), min(len(points), 64 * n_lists), replace=False)]
-    centres = sample[:n_lists].clone()
+    centres = sample[:n_lists].copy()
     for _ in range(5):
-        centres.scatter_reduce_(
-            0, torch.as_tensor(_nearest(centres, sample))[:, None].expand_as(sample), sample, "mean", include_self=False
-        )
+        homes = _search(centres, sample, 1, _FOR_CENTRES, rng)[1][:, 0]
+        sizes = np.bincount(homes, minlength=n_lists)
+        means = sparse.csr_array((1 / sizes[homes], (homes, np.arange(len(homes)))), (n_lists, len(homes))) @ sample
+        centres[sizes > 0] = means[sizes > 0]
     return centres
 
 
-def _members(lists: np.ndarray, n_lists: int) -> list[np.ndarray]:
-    """Return the positions that hold each list's number."""
-    order = np.argsort(lists.astype(np.int16), kind="stable")
-    return np.split(order, np.cumsum(np.bincount(lists, minlength=n_lists))[:-1])
+def _positions_by_value(values: np.ndarray) -> dict[int, np.ndarray]:
+    # The narrowest type, since numpy sorts 16 bits in linear time.
+    order = np.argsort(values.astype(np.min_scalar_type(values.max())), kind="stable")
+    ends = np.cumsum(counts := np.bincount(values))
+    return {value: order[ends[value] - counts[value] : ends[value]] for value in np.flatnonzero(counts).tolist()}
 
 
-def _approximate(
-    points: torch.Tensor, queries: torch.Tensor, k: int, rng: np.random.Generator
-) -> tuple[torch.Tensor, torch.Tensor]:
-    centres = _centres(points, rng)
-    members = _members(_nearest(centres, points), len(centres))
-    offsets, indices = np.full((len(queries), k), np.inf, np.float32), np.zeros((len(queries), k), np.int64)
-    for start in range(0, len(queries), _QUERY_BLOCK):
-        probes = _exact(centres, queries[start : start + _QUERY_BLOCK], min(_PROBES, len(centres)))[1].numpy()
-        # The nearest lists go first, so that the others rarely improve on what was found.
-        for stage in np.split(probes, [2], axis=1):
-            for listed, visitors in zip(members, _members(stage.ravel(), len(centres)), strict=True):
-                step = max(1, _BLOCK_ENTRIES // max(1, len(listed)))
-                for first in range(0, len(visitors), step):
-                    rows = start + visitors[first : first + step] // stage.shape[1]
-                    block = _offsets(points[listed], queries.index_select(0, torch.as_tensor(rows)))
-                    _keep_nearest(block.numpy(), rows, listed, offsets, indices)
-    found = torch.as_tensor(offsets), torch.as_tensor(indices)
-    short = found[0][:, -1].isinf()  # the lists held fewer than k points
-    found[0][short], found[1][short] = _exact(points, queries[short], k)
-    return found
-
-
-@numba.njit(cache=True, nogil=True)
+@kernel
 def _keep_nearest(
-    block: np.ndarray, rows: np.ndarray, columns: np.ndarray, offsets: np.ndarray, indices: np.ndarray
+    products: np.ndarray,
+    lengths: np.ndarray,
+    rows: np.ndarray,
+    columns: np.ndarray,
+    offsets: np.ndarray,
+    indices: np.ndarray,
 ) -> None:
-    """Insert the block's entries into each row's sorted list of the nearest so far."""
-    last = offsets.shape[1] - 1
+    """Insert the points `columns` into the sorted list of each query in `rows`, given their products."""
+    last, two = offsets.shape[1] - 1, np.float32(2)
     for i, row in enumerate(rows):
-        worst, n_nearer = offsets[row, last], 0
-        for j in range(block.shape[1]):
-            n_nearer += block[i, j] < worst
+        worst, n_nearer = offsets[row, last], np.int32(0)
+        for j in range(len(lengths)):
+            n_nearer += lengths[j] - two * products[i, j] < worst
         if n_nearer == 0:
             continue
-        for j in range(block.shape[1]):
-            value = block[i, j]
+        for j in range(len(lengths)):
+            value = lengths[j] - two * products[i, j]
             if value < worst:
                 place = last
                 while place > 0 and offsets[row, place - 1] > value:

@@ -10,6 +10,7 @@ import numpy as np
 from .._messages import progress
 from .blocks import Block
 from .sources import Chunk
+from .statistics import Pending
 from .threads import map_in_threads
 
 Step = Callable[[Block], Block]
@@ -66,6 +67,8 @@ def _widened(value: Any) -> Any:
     """Return a copy that later results can be added into."""
     if isinstance(value, tuple):
         return tuple(map(_widened, value))
+    if isinstance(value, Pending):
+        return value.on_its_own()
     if isinstance(value, np.ndarray):
         return value.astype(np.float64 if value.dtype.kind == "f" else np.int64, order="C")
     return list(value) if isinstance(value, list) else value
@@ -74,7 +77,10 @@ def _widened(value: Any) -> Any:
 def _add_into(total: Any, value: Any) -> Any:
     if isinstance(total, tuple):
         return tuple(map(_add_into, total, value))
-    total += value
+    if isinstance(value, Pending):
+        value.add_to(total)
+    else:
+        total += value
     return total
 
 

@@ -1,12 +1,14 @@
 """The per-block halves of `Matrix`'s passes. They are module-level so that Dask workers can import them."""
 
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from .blocks import Block
-from .statistics import Moments
+from .kernels import read_only
+from .statistics import Moments, Pending
 
 
 def listed(function: Callable[[Block], Any], block: Block) -> list[Any]:
@@ -22,13 +24,10 @@ def _split(block: Block, groups: np.ndarray) -> Iterator[tuple[int, np.ndarray, 
             yield group, rows, block if len(present) == 1 else block.select(rows)
 
 
-def moments_by_group(n_groups: int, block: Block, groups: np.ndarray) -> Moments:
-    """Return each group's moments."""
-    count, (mean, variance) = np.zeros(n_groups, np.int64), np.zeros((2, n_groups, block.shape[1]))
-    for group, _, members in _split(block, groups):
-        moments = members.moments()
-        count[group], mean[group], variance[group] = moments.count, moments.mean, moments.variance
-    return Moments(count, mean, variance)
+def powers_by_group(n_groups: int, block: Block, groups: np.ndarray) -> np.ndarray | Pending:
+    """Return groups x columns x (sum, sum of squares), or leave that to the total where the block is the smaller."""
+    powers = Pending((n_groups, block.shape[1], 2), partial(block.add_powers, read_only(groups, np.int64)))
+    return powers if 8 * n_groups * block.shape[1] > len(block.stored()[1]) else powers.on_its_own()
 
 
 def tdot(block: Block, right: np.ndarray) -> np.ndarray:

@@ -148,7 +148,10 @@ class SparseBlock(Block):
         mean, squares = total / np.maximum(count, 1), squares / np.maximum(count, 1)
         share, stored_mean = count / self.shape[0], origin + mean
         variance = share * (squares - mean**2 + (1 - share) * stored_mean**2)
-        return Moments(np.asarray(self.shape[0]), share * stored_mean, variance)
+        return Moments(self.shape[0], share * stored_mean, variance)
+
+    def add_powers(self, groups: np.ndarray, out: np.ndarray) -> None:
+        kernels.add_powers(*self._arrays, groups, out)
 
     def prepared(self) -> Block:
         n_rows, n_columns = self.shape

@@ -1,5 +1,6 @@
 """Summaries of a matrix that add up over its row blocks."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -17,17 +18,31 @@ class NonFiniteError(ValueError):
 
 
 @dataclass(frozen=True)
-class Moments:
-    """Column means and variances (divisor n), in float64. With groups, every field gains a first axis."""
+class Pending:
+    """A term of a large sum that adds itself to the total, so that a block costs only as much as it holds."""
 
-    count: np.ndarray
+    shape: tuple[int, ...]
+    add_to: Callable[[np.ndarray], None]
+
+    def on_its_own(self) -> np.ndarray:
+        """Return the term as an array."""
+        total = np.zeros(self.shape)
+        self.add_to(total)
+        return total
+
+
+@dataclass(frozen=True)
+class Moments:
+    """Column means and variances (divisor n), in float64."""
+
+    count: int
     mean: np.ndarray
     variance: np.ndarray
 
     def __add__(self, other: "Moments") -> "Moments":
         # Chan's pairwise update: raw sums of squares would cancel under a large offset.
         count = self.count + other.count
-        share = (other.count / np.maximum(count, 1))[..., None]
+        share = other.count / count
         step = other.mean - self.mean
         variance = self.variance + share * (other.variance - self.variance + (1 - share) * step**2)
         return Moments(count, self.mean + share * step, variance)

@@ -1,16 +1,17 @@
 """Leiden clusterings of an embedding, on the graph that ``sc.pp.neighbors`` builds."""
 
-import random
-from collections.abc import Iterator
-
 import numpy as np
+import torch
+from joblib import Parallel, delayed
 from scipy import sparse
 
 from .._linalg.neighbors import nearest_neighbors
 from ._extras import import_extra
+from ._leiden import leiden
 
 RESOLUTIONS = np.arange(1, 21) / 10
 _N_NEIGHBORS = 15  # the cell itself counts as one
+_MIN_CELLS_FOR_PROCESSES, _MAX_PROCESSES = 15_000, 10
 
 
 def connectivities(points: np.ndarray, rng: np.random.Generator) -> sparse.csr_array:
@@ -29,16 +30,12 @@ def connectivities(points: np.ndarray, rng: np.random.Generator) -> sparse.csr_a
     return graph + graph.T - graph * graph.T
 
 
-def clusterings(points: np.ndarray, rng: np.random.Generator) -> Iterator[list[int]]:
-    """Yield the cluster of each cell at each resolution."""
-    igraph = import_extra("igraph")
+def clusterings(points: np.ndarray, rng: np.random.Generator) -> list[np.ndarray]:
+    """Return the cluster of each cell at each resolution, in no fixed order."""
+    import_extra("igraph")
     edges = sparse.triu(connectivities(points, rng), format="coo")
-    graph = igraph.Graph(n=len(points), edges=np.column_stack(edges.coords))
-    weights = edges.data.tolist()
-    # igraph has one generator for the process, and no way to read it: lend it ours, then put its default back.
-    igraph.set_random_number_generator(random.Random(int(rng.integers(2**32))))
-    try:
-        for resolution in RESOLUTIONS:
-            yield graph.community_leiden("modularity", weights, resolution, n_iterations=2).membership
-    finally:
-        igraph.set_random_number_generator(random)
+    runs = list(zip(RESOLUTIONS.tolist(), rng.integers(2**32, size=len(RESOLUTIONS)).tolist(), strict=True))
+    # igraph holds the GIL, so only processes can share the work. With `max_nbytes` joblib would write to disk.
+    n_jobs = min(torch.get_num_threads(), _MAX_PROCESSES) if len(points) >= _MIN_CELLS_FOR_PROCESSES else 1
+    jobs = (delayed(leiden)(len(points), edges.coords, edges.data, runs[job::n_jobs]) for job in range(n_jobs))
+    return [clusters for found in Parallel(n_jobs, max_nbytes=None)(jobs) for clusters in found]

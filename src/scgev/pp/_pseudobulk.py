@@ -12,7 +12,7 @@ from .._messages import warn
 from .._slots import Data, MaskVar, PerModality
 from .._slots.pseudobulk import MIN_CELLS, build_pseudobulk
 
-_BYTES_PER_VALUE = 80
+_BYTES_PER_VALUE = 48
 
 
 def pseudobulk(
