@@ -75,6 +75,7 @@ class _Generator(torch.Generator):
 def install(monkeypatch):
     """Make torch report one card, and return the mode to enter. It holds for one thread, so passes use one."""
     monkeypatch.setattr(torch.cuda, "device_count", lambda: 1)
+    monkeypatch.setattr(torch.cuda, "current_device", lambda: 0)
     monkeypatch.setattr(torch, "Generator", _Generator)
     monkeypatch.setattr("scgev._linalg.sources.free_bytes", lambda device: 2**36)
     monkeypatch.setattr("scgev._linalg.threads._MAX_THREADS", 1)

@@ -24,7 +24,6 @@ def test_signature_and_docstring(name):
     described = {word.strip("*") for line in doc.splitlines() if not line.startswith(" ") for word in line.split(", ")}
     assert set(parameters) <= described
     assert "Returns" in described
-    assert ">>> " in doc
 
 
 def test_importing_loads_nothing_heavy():

@@ -13,8 +13,8 @@ from tools import BY_KEY
 
 import scgev
 
-# As stated in docs/scale.md, for the test data: two modalities, each narrow enough for the exact SVD.
-MOST_PASSES = {"lsi": 5, "gev_sir": 12, "gev_lda": 12, "gev_cca": 24, "scjegnn": 24}
+# For the test data: two modalities, each narrow enough for the exact SVD. Looks at the first 500 cells count here too.
+MOST_PASSES = {"lsi": 4, "gev_sir": 11, "gev_lda": 10, "gev_cca": 13, "scjegnn": 17}
 
 
 def watched(adata, log, die_at=None):
@@ -74,4 +74,4 @@ def test_pseudobulk_on_workers(cluster, tmp_path):
     sums = counts.to_df().groupby(counts.obs["mouse"], observed=True).sum()
     assert_allclose(donors.layers["counts"], sums)
     assert np.isfinite(donors.X).all()
-    assert len((tmp_path / "reads").read_text().split()) <= 6
+    assert len((tmp_path / "reads").read_text().split()) == 4

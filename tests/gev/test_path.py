@@ -15,9 +15,10 @@ def partial_out(values, basis, train):
     return values - basis @ np.linalg.lstsq(basis[train], values[train])[0]
 
 
-@pytest.mark.parametrize("wide_from", [100, 1000])
+@pytest.mark.parametrize(("wide_from", "panel_bytes"), [(100, 0), (100, 70_000), (100, 10**9), (1000, 0)])
 @pytest.mark.parametrize("with_covariates", [False, True])
-def test_path_and_held_out_errors_equal_refitting_each_fold(with_covariates, wide_from, monkeypatch):
+def test_path_and_held_out_errors_equal_refitting_each_fold(with_covariates, wide_from, panel_bytes, monkeypatch):
+    monkeypatch.setattr("scgev._gev.moments._MAX_PANEL_BYTES", panel_bytes)
     monkeypatch.setattr("scgev._gev.moments._WIDE", wide_from)
     rng = np.random.default_rng(0)
     covariates = rng.normal(size=(150, 2))

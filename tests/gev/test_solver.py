@@ -44,6 +44,17 @@ def test_zero_penalty_gives_the_generalised_eigenvectors(problem):
         np.testing.assert_allclose(np.abs(weights @ rotation), np.abs(vectors[:, :-4:-1]), atol=1e-5)
 
 
+@pytest.mark.parametrize("penalty", [0, 0.02])
+def test_many_components_on_features_that_share_a_factor(penalty):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(300, 61)) + 2 * rng.normal(size=(300, 1))
+    F = X[:, :20] + rng.normal(size=(300, 20))
+    gram, target = X.T @ X / 300, X.T @ F / 300
+    weights = solver.solve(gram, target, penalty, ridge=0.01, tolerance=1e-8)
+    pull = penalty * weights / np.linalg.norm(weights, axis=1, keepdims=True)
+    np.testing.assert_allclose(gram @ weights + 0.01 * weights + pull, target, atol=1e-7)
+
+
 def test_warm_start_equals_cold(problem):
     *_, gram, target = problem
     warm = solver.solve(gram, target, 0.02, start=solver.solve(gram, target, 0.1), tolerance=1e-9)

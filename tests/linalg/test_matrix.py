@@ -91,6 +91,20 @@ def test_panels_of_a_wide_matrix():
     close(Matrix(sparse.csr_array(values)).cached().dot(right), values @ right)
 
 
+@pytest.mark.parametrize("width", [1, 2, 3, 7, 16, 17, 40, 64, 65, 90, 100, 128, 129])
+def test_sparse_products_of_every_width(width):
+    values, rng = counts(30, 50), np.random.default_rng(width)
+    matrix, right, left = Matrix(sparse.csr_array(values)), rng.normal(size=(50, width)), rng.normal(size=(30, width))
+    close(matrix.dot(right), values @ right)
+    close(matrix.tdot(left), values.T @ left)
+
+
+def test_sums_of_more_groups_than_a_block_holds(store):
+    values, groups = counts(), np.random.default_rng(0).integers(-1, 200, 120)
+    membership = groups == np.arange(201)[:, None]
+    assert_allclose(Matrix(store(values)).powers(groups, 201), [membership @ values, membership @ values**2])
+
+
 def test_the_torch_products_that_cuda_uses(monkeypatch):
     monkeypatch.setattr(SparseBlock, "_in_numba", False)
     values = counts()

@@ -3,6 +3,7 @@ import pytest
 from sklearn.datasets import make_blobs
 from sklearn.neighbors import NearestNeighbors
 
+from scgev._linalg import neighbors
 from scgev._linalg.neighbors import nearest_neighbors
 
 
@@ -23,6 +24,16 @@ def test_approximate_search_finds_nearly_every_neighbour():
     assert np.mean([np.isin(a, b).mean() for a, b in zip(truth, indices, strict=False)]) > 0.98
     true_distances = np.linalg.norm(points[indices[:300]] - points[:300, None], axis=2)
     np.testing.assert_allclose(distances[:300], true_distances, rtol=1e-3)
+
+
+@pytest.mark.parametrize("with_queries", [False, True])
+def test_the_search_through_several_levels_of_lists(with_queries, monkeypatch):
+    monkeypatch.setattr(neighbors, "_FOR_POINTS", neighbors._Effort(100, 10, 12))
+    monkeypatch.setattr(neighbors, "_FOR_CENTRES", neighbors._Effort(60, 5, 10))
+    points, queries = np.split(np.random.default_rng(0).normal(size=(4200, 3)), [4000])
+    queries = queries if with_queries else None
+    truth = NearestNeighbors(n_neighbors=5).fit(points).kneighbors(queries, return_distance=False)
+    assert (nearest_neighbors(points, 5, queries)[0] == truth).mean() > 0.97
 
 
 def test_more_neighbours_than_the_visited_lists_hold():

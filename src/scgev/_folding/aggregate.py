@@ -2,8 +2,7 @@
 
 import numpy as np
 
-from .._linalg import Matrix
-from .._linalg.normalize import TARGET_SUM, reciprocal
+from .._linalg import TARGET_SUM, Matrix, reciprocal
 
 
 def aggregate(matrix: Matrix, slots: np.ndarray, n_slots: int, *, counts: bool) -> tuple[np.ndarray, np.ndarray]:

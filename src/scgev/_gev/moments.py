@@ -12,8 +12,10 @@ from .covariates import invert_covariates
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
-# Up to this many features whole columns of Z'Z are kept, which saves passes. Beyond it they would fill the memory.
-_WIDE = 3_000
+# Up to this many features whole columns of Z'Z are kept for the working set, which saves passes. Beyond it they are
+# kept only where they save work and fit.
+_WIDE, _MAX_PANEL_BYTES = 3_000, 3 * 2**28
+_STRIP = 512
 _MIN_WORK_FOR_THREADS = 2**20  # multiplications in one product of Σ with the weights
 
 
@@ -32,7 +34,7 @@ class FoldMoments:
         self.side = np.stack([part.T @ part for part in parts])  # folds x (F, Q) x (F, Q)
         self.working = np.zeros(0, int)
         self.gram = np.zeros((len(self.counts), 0, 0), np.float32)  # folds x working x working
-        self._panels: list[np.ndarray] = []  # each folds x features x some of the working set
+        self._panels: list[tuple[np.ndarray, np.ndarray]] = []  # rows of the working set; folds x features x those
 
     def map(self, function: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
         """Do something for each split, side by side once the working set is large."""
@@ -47,33 +49,49 @@ class FoldMoments:
             f"Cross-validating {len(working):,} candidate features",
             "Lower `max_features` or `n_folds`, or raise `penalty`.",
         )
+        new, self.working = np.arange(known, len(working)), working
         if self.Z.shape[1] > _WIDE:
-            new = np.arange(known, len(working))
             columns = self.Z.select(columns=working).gram(right=new, groups=self.folds)
         else:
-            self._panels.append(self.Z.gram(right=features, groups=self.folds).astype(np.float32))
-            columns = self._panels[-1][:, working]
+            columns = self._fetch_panel(new)[:, working]
         gram = np.empty((len(columns), len(working), len(working)), np.float32)
         gram[:, :known, :known], gram[:, :, known:] = self.gram, columns
         gram[:, known:, :known] = columns[:, :known].transpose(0, 2, 1)
-        self.working, self.gram = working, gram
+        self.gram = gram
+
+    def _fetch_panel(self, rows: np.ndarray) -> np.ndarray:
+        """Keep whole columns of Z'Z for some rows of the working set, in one pass."""
+        panel = self.Z.gram(right=self.working[rows], groups=self.folds).astype(np.float32)
+        self._panels.append((rows, panel))
+        return panel
 
     def products(self, shares: np.ndarray, weights: np.ndarray) -> np.ndarray:
         """Return Σ_g Z_g'Z_g W diag(shares[g]) over all features, for working set x columns weights W."""
-        total, start = np.zeros((self.Z.shape[1], weights.shape[1]), np.float32), 0
         shares, weights = shares.astype(np.float32), weights.astype(np.float32)
-        most = shares.max(axis=0)
-        if self.Z.shape[1] > _WIDE and len(used := np.flatnonzero(weights.any(axis=1))):
-            total += self.Z.reduce(partial(_products, self.working[used], weights[used], shares), self.folds)
-        for panel in self._panels:
-            rows = weights[start : start + panel.shape[2]]
-            start += panel.shape[2]
-            if rows.any():
-                # A column lacks one fold at most, so it is cheaper to take all folds and then subtract.
-                total += panel.sum(axis=0) @ (rows * most)
-                for block, lack in zip(panel, most - shares, strict=True):
-                    own = np.flatnonzero(lack)
-                    total[:, own] -= block @ (rows[:, own] * lack[own])
+        kept = np.concatenate([np.zeros(0, int), *(rows for rows, _ in self._panels)])
+        lacking = np.setdiff1d(np.flatnonzero(weights.any(axis=1)), kept, assume_unique=True)
+        # A panel costs about twice as much a column as the product, but serves every later one.
+        need = len(self.counts) * self.Z.shape[1] * (4 * len(kept) + 24 * len(lacking))
+        if 0 < len(lacking) <= weights.shape[1] * 0.75 and need <= _MAX_PANEL_BYTES:
+            self._fetch_panel(lacking)
+            lacking = lacking[:0]
+        strips = [slice(start, start + _STRIP) for start in range(0, self.Z.shape[1], _STRIP)]
+        total = np.concatenate(self.map(partial(self._from_panels, shares, weights), strips))
+        if len(lacking):
+            total += self.Z.reduce(partial(_products, self.working[lacking], weights[lacking], shares), self.folds)
+        return total
+
+    def _from_panels(self, shares: np.ndarray, weights: np.ndarray, features: slice) -> np.ndarray:
+        total, most = np.zeros((self.cross[0, features].shape[0], weights.shape[1]), np.float32), shares.max(axis=0)
+        used = [(rows, panel[:, features]) for rows, panel in self._panels if weights[rows].any()]
+        if used:
+            weights = weights[np.concatenate([rows for rows, _ in used])]
+            blocks = np.concatenate([panel for _, panel in used], axis=2)
+            # A column lacks one fold at most, so it is cheaper to take all folds and then subtract.
+            total += blocks.sum(axis=0) @ (weights * most)
+            for block, lack in zip(blocks, most - shares, strict=True):
+                own = np.flatnonzero(lack)
+                total[:, own] -= block @ (weights[:, own] * lack[own])
         return total
 
     def correlations(self, weights: np.ndarray) -> np.ndarray:
@@ -86,7 +104,7 @@ class FoldMoments:
 def _products(
     features: np.ndarray, weights: np.ndarray, shares: np.ndarray, block: Block, folds: np.ndarray
 ) -> np.ndarray:
-    return block.tdot(block.select(columns=features).dot(weights) * shares[folds])
+    return block.prepared_for(weights.shape[1]).tdot(block.select(columns=features).dot(weights) * shares[folds])
 
 
 class Split:

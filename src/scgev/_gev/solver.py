@@ -10,8 +10,9 @@ from .descent import descend
 from .fista import fista, largest_eigenvalue
 
 MAX_ITERATIONS = 10_000
-# Multiplications in one iteration. Below this, launching FISTA's kernels takes longer than a sweep on the CPU.
-MIN_WORK_FOR_CARD = 2**23
+# Multiplications in one iteration. Below this the CPU solves in under 50 ms, which is about what FISTA should need
+# for its copy, its step size and its launches. benchmarks/gpu_speed.py shows where the two cross on a given card.
+MIN_WORK_FOR_CARD = 2**26
 CPU = torch.device("cpu")
 
 

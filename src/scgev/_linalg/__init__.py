@@ -5,8 +5,8 @@ from .correlation import correlate, correlate_features
 from .device import resolve_device
 from .matrix import Matrix
 from .memory import require_memory
-from .normalize import TARGET_SUM, inverse_document_frequency, log_normalized, reciprocal, tfidf
-from .statistics import Moments, NonFiniteError, Profile
+from .normalize import TARGET_SUM, inverse_document_frequency, log_normalized, tfidf
+from .statistics import Moments, NonFiniteError, Profile, reciprocal
 from .svd import SVD, truncated_svd
 from .threads import map_in_threads, serial_blas
 

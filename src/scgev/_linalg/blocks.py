@@ -13,6 +13,8 @@ from .statistics import Moments
 
 Elementwise = Callable[[np.ndarray], np.ndarray]
 
+_MIN_WIDTH_TO_PREPARE = 96
+
 
 class Block(ABC):
     """Some rows of a matrix. Arguments and results are numpy arrays, wherever the product runs."""
@@ -82,11 +84,16 @@ class Block(ABC):
         """Return the same block, laid out for repeated products."""
         return self
 
+    def prepared_for(self, width: int) -> "Block":
+        """Return the block as it is best laid out for one product with this many columns."""
+        return self.prepared() if width >= _MIN_WIDTH_TO_PREPARE else self
+
     def gram(self, left: np.ndarray | None, right: np.ndarray | None) -> np.ndarray:
         """Return ``X[:, left].T @ X[:, right]``."""
         left_block = self.select(columns=left)
         right_block = left_block if left is right else self.select(columns=right)
         width = right_block.shape[1]
+        left_block = left_block.prepared_for(width)
         out = np.empty((left_block.shape[1], width), np.float32)
         step = self._gram_step()
         for start in range(0, width, step):

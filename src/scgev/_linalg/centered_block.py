@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import torch
 
+from . import dense_kernels
 from .blocks import Block
 from .statistics import Moments
 
@@ -40,9 +41,8 @@ class CenteredBlock(Block):
 
     def tdot(self, right: np.ndarray) -> np.ndarray:
         totals = np.einsum("i,ik->k", self._row_factor, right)
-        out = self.base.tdot(right)
-        out -= np.outer(self.center.astype(np.float32), totals.astype(np.float32))
-        out *= self.factor.astype(np.float32)[:, None]
+        out = np.ascontiguousarray(self.base.tdot(right))
+        dense_kernels.center_products(out, *(own.astype(np.float32) for own in (self.center, totals, self.factor)))
         return out
 
     def dense(self, columns: np.ndarray | None = None) -> np.ndarray:

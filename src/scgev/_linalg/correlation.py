@@ -4,8 +4,7 @@ import numpy as np
 
 from .blocks import Block
 from .matrix import Matrix
-from .normalize import reciprocal
-from .statistics import Moments
+from .statistics import Moments, reciprocal
 
 
 def _z_scores(values: np.ndarray) -> np.ndarray:

@@ -24,6 +24,15 @@ def standardize(values: Array, center: Array, factor: Array, out: Array) -> None
 
 
 @kernel
+def center_products(products: Array, center: Array, totals: Array, factor: Array) -> None:
+    """Turn ``X.T @ right`` into the product of the standardised X, in place, given the totals of ``right``."""
+    for j in range(len(products)):
+        shift, scale = center[j], factor[j]
+        for k in range(len(totals)):
+            products[j, k] = (products[j, k] - shift * totals[k]) * scale
+
+
+@kernel
 def column_sums(values: Array, out: Array) -> None:
     """Add up powers 1 and 2 of each column's distance from the first row, in the two rows of ``out``."""
     for i in range(len(values)):

@@ -16,7 +16,8 @@ def resolve_device(device: str | torch.device) -> torch.device:
             f"device={str(device)!r} was asked for, but torch sees {torch.cuda.device_count()} CUDA devices. "
             "Install a CUDA build of torch or pass device='cpu'."
         )
-    return resolved
+    # torch's current card is set for each thread, and passes run in new ones.
+    return resolved if str(resolved) != "cuda" else torch.device("cuda", torch.cuda.current_device())
 
 
 def free_bytes(device: torch.device) -> int:

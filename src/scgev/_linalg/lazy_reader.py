@@ -12,14 +12,10 @@ def with_height(data: Any, height: int) -> Any:
     """
     import dask.array as da
 
-    layers = list(getattr(data.dask, "layers", {}).values())
-    arguments = getattr(layers[0], "indices", ()) if len(layers) == 1 else ()
-    for reader, _ in arguments:
-        if isinstance(reader, partial) and _name(reader.func) == "anndata._io.specs.lazy_methods.make_dask_chunk":
+    # No public name leads to the reader. Any later step, even one fused with it, gives the array another name.
+    layer = data.dask.layers.get(data.name) if data.name.startswith("make_dask_chunk-") else None
+    for reader, _ in getattr(layer, "indices", ()):
+        if isinstance(reader, partial) and reader.func.__module__.startswith("anndata."):
             chunks = da.core.normalize_chunks((height, -1), data.shape)
             return da.map_blocks(reader, dtype=data.dtype, chunks=chunks, meta=data._meta)
     return data
-
-
-def _name(function: Any) -> str:
-    return f"{getattr(function, '__module__', '')}.{getattr(function, '__name__', '')}"

@@ -16,7 +16,7 @@ from .joining import join_parts
 from .memory import require_memory
 from .passes import Part, run_pass
 from .sources import Chunk, open_source
-from .statistics import Moments, NonFiniteError, Profile
+from .statistics import Moments, NonFiniteError, Profile, reciprocal
 
 # A float64 total, and a float32 result in flight for each of a few threads.
 _BYTES_PER_REDUCED_VALUE = 24
@@ -113,7 +113,7 @@ class Matrix:
     def standardized(self, center: np.ndarray | None = None, scale: np.ndarray | None = None) -> "Matrix":
         """Return ``(X - center) / scale``, implicitly for sparse blocks. A column whose scale is 0 becomes 0."""
         width = self.shape[1]
-        factor = np.ones(width) if scale is None else np.divide(1, scale, out=np.zeros(width), where=scale > 0)
+        factor = np.ones(width) if scale is None else reciprocal(scale)
         return self._then("standardized", np.zeros(width) if center is None else np.asarray(center, float), factor)
 
     def cached(self) -> "Matrix":

@@ -3,13 +3,9 @@
 import numpy as np
 
 from .matrix import Matrix
+from .statistics import reciprocal
 
 TARGET_SUM = 1e4
-
-
-def reciprocal(values: np.ndarray) -> np.ndarray:
-    """Return ``1 / values``, and 0 where a value is not positive."""
-    return np.divide(1, values, out=np.zeros(np.shape(values)), where=values > 0)
 
 
 def log_normalized(counts: Matrix, depth: np.ndarray, target_sum: float = TARGET_SUM) -> Matrix:

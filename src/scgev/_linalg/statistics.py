@@ -6,6 +6,11 @@ from dataclasses import dataclass
 import numpy as np
 
 
+def reciprocal(values: np.ndarray) -> np.ndarray:
+    """Return ``1 / values``, and 0 where a value is not positive."""
+    return np.divide(1, values, out=np.zeros(np.shape(values)), where=values > 0)
+
+
 class NonFiniteError(ValueError):
     """A matrix holds NaN or infinity; ``row`` and ``column`` say where."""
 
