@@ -16,8 +16,7 @@ import anndata as ad
 import mudata as md
 import numpy as np
 import pandas as pd
-import zarr
-from _timing import measure
+from _timing import measure, median_of
 
 import scgev
 
@@ -66,39 +65,44 @@ def open_from_disk(path):
     return ad.experimental.read_lazy(path) if path.suffix == ".zarr" else md.read(path, backed="r")
 
 
-def run(path, names):
+def run(path, names, repeats=1):
     data = open_from_disk(path)
-    runs = {name: measure(lambda name=name: CALLS[name](data)) for name in names}
+    runs = {name: median_of(lambda name=name: CALLS[name](data), repeats) for name in names}
     return [{"file": path.name, "call": name, "seconds": r.seconds, "peak GB": r.peak_gb} for name, r in runs.items()]
 
 
 def startup(_):
-    times = [subprocess.check_output([sys.executable, "-c", STARTUP], text=True).split() for _ in range(4)][1:]
-    imported, called = np.median(np.array(times, float), axis=0)
-    return [{"import scgev, s": imported, "and the first gev_sir, s": called}]
+    with tempfile.TemporaryDirectory() as cache:
+        command, environment = [sys.executable, "-c", STARTUP], os.environ | {"NUMBA_CACHE_DIR": cache}
+        times = np.array([subprocess.check_output(command, env=environment).split() for _ in range(4)], float)
+    imported, called = np.median(times[1:], axis=0)
+    return [{"import scgev, s": imported, "and the first gev_sir, s": called, "with compilation, s": times[0, 1]}]
 
 
 def disk(folder):
     paths = [written(write_genes, folder, f"genes_{n}.h5ad", n) for n in (100_000, 1_000_000)]
     paths += [path.with_suffix(".zarr") for path in paths]
     in_new_process(run, paths[0], ["gev_sir", "gev_lda"])  # fills the compilation cache
-    return [row for path in paths for row in in_new_process(run, path, ["gev_sir", "gev_lda", "project"])]
+    return [row for path in paths for row in in_new_process(run, path, ["gev_sir", "gev_lda", "project"], 3)]
 
 
 def run_on_workers(path, n_workers):
     from distributed import Client
 
-    data = open_from_disk(path)
-    data.X = ad.experimental.read_elem_lazy(zarr.open(path)["X"], chunks=(25_000, -1))
+    data = ad.experimental.read_lazy(path)
     with Client(n_workers=n_workers, threads_per_worker=1, host="127.0.0.1", dashboard_address="127.0.0.1:0"):
         scgev.tl.gev_lda(data, "cell_type", mask_obs=np.arange(data.n_obs) < 100_000)  # the workers import scgev
         return measure(lambda: CALLS["gev_lda"](data)).seconds
 
 
 def workers(folder):
-    path = written(write_genes, folder, "genes_1000000.h5ad", 1_000_000).with_suffix(".zarr")
-    one, two = (in_new_process(run_on_workers, path, n_workers) for n_workers in (1, 2))
-    return [{"gev_lda on one worker, s": one, "on two, s": two, "ratio": one / two}]
+    h5ad, rows = written(write_genes, folder, "genes_1000000.h5ad", 1_000_000), []
+    for path in (h5ad, h5ad.with_suffix(".zarr")):
+        times = [[in_new_process(run_on_workers, path, n_workers) for n_workers in (1, 2)] for _ in range(3)]
+        print(path.name, np.round(times, 1).tolist(), file=sys.stderr)
+        one, two = np.median(times, axis=0)
+        rows.append({"file": path.name, "gev_lda on one worker, s": one, "on two, s": two, "ratio": one / two})
+    return rows
 
 
 def atlas(folder):
