@@ -84,6 +84,15 @@ def test_compressing_keeps_an_offset_column_and_a_nan():
         Matrix(values).profile()
 
 
+@pytest.mark.parametrize("has_room", [True, False])
+def test_a_working_copy_is_kept_only_where_there_is_room(has_room, monkeypatch):
+    monkeypatch.setattr("scgev._linalg.sources.fits", lambda n_bytes: has_room)
+    calls = []
+    matrix = Matrix(sparse.csc_array(counts(30))).apply(lambda values: calls.append(1) or values).kept()
+    close(matrix.dense() + matrix.dense(), 2 * counts(30))
+    assert len(calls) == (1 if has_room else 2)
+
+
 def test_panels_of_a_wide_matrix():
     values = counts(60, 9000, 0.05)
     assert_steps_compose(Matrix(sparse.csr_array(values)), values)

@@ -71,6 +71,8 @@ class RowSpace:
 
 def row_energy(matrices: np.ndarray) -> np.ndarray:
     """``sum(M M')`` over a stack of matrices."""
+    if matrices.shape[2] > matrices.shape[1]:  # tensordot would copy the stack twice
+        return (matrices @ matrices.swapaxes(1, 2)).sum(axis=0)
     return np.tensordot(matrices, matrices, axes=([0, 2], [0, 2]))
 
 

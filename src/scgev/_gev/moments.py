@@ -14,7 +14,7 @@ Result = TypeVar("Result")
 
 # Up to this many features whole columns of Z'Z are kept for the working set, which saves passes. Beyond it they are
 # kept only where they save work and fit.
-_WIDE, _MAX_PANEL_BYTES = 3_000, 3 * 2**28
+_WIDE, _MAX_PANEL_BYTES = 3_000, 640 * 2**20
 _STRIP = 512
 _MIN_WORK_FOR_THREADS = 2**20  # multiplications in one product of Σ with the weights
 

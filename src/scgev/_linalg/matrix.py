@@ -50,7 +50,7 @@ class Matrix:
         if len(matrices) == 1:
             return guide
         # The blocks of the others rarely line up with the guide's, so each is visited more than once.
-        sides = [matrix if matrix is guide else matrix.cached() for matrix in matrices]
+        sides = [matrix if matrix is guide else matrix.kept() for matrix in matrices]
         parts = [
             join_parts([[part] if side is guide else side._select_rows(part.rows)._parts for side in sides], part.rows)
             for part in guide._parts
@@ -117,14 +117,19 @@ class Matrix:
         return self._then("standardized", np.zeros(width) if center is None else np.asarray(center, float), factor)
 
     def cached(self) -> "Matrix":
-        """Prepare for repeated products: in memory, run the steps so far once and keep the blocks."""
+        """Lay the blocks out for repeated products, and keep them."""
         prepared = self._then("prepared")
-        if self._fits_a_copy:
-            blocks = prepared.reduce(partial(reductions.listed, _itself))
-            pairs = zip(blocks, self._parts, strict=True)
-            prepared = self._with(Part(Chunk(partial(_itself, block)), part.rows) for block, part in pairs)
         prepared._profile = self._profile
-        return prepared
+        return prepared.kept()
+
+    def kept(self) -> "Matrix":
+        """In memory, run the steps so far once and keep the blocks. Plain CSR and dense input is not copied."""
+        if not self._fits_a_copy:
+            return self
+        pairs = zip(self.reduce(partial(reductions.listed, _itself)), self._parts, strict=True)
+        kept = self._with(Part(Chunk(partial(_itself, block)), part.rows) for block, part in pairs)
+        kept._profile = self._profile
+        return kept
 
     def reduce(self, function: Callable[..., Any], *row_arrays: np.ndarray) -> Any:
         """Sum ``function(block, *its rows of row_arrays)``, an array or a tuple of them, over the blocks."""

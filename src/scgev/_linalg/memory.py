@@ -22,7 +22,13 @@ def available_memory() -> int:
     return max(min(room), 0)
 
 
+def fits(n_bytes: float) -> bool:
+    """Tell whether this much memory is left."""
+    return n_bytes <= _ALWAYS_FITS or n_bytes <= available_memory()
+
+
 def require_memory(n_bytes: float, what: str, remedy: str) -> None:
     """Raise MemoryError, with the size needed, if ``what`` cannot fit."""
-    if n_bytes > _ALWAYS_FITS and n_bytes > (room := available_memory()):
+    if not fits(n_bytes):
+        room = available_memory()
         raise MemoryError(f"{what} needs {n_bytes / 1e9:,.2f} GB, but {room / 1e9:,.2f} GB is available. {remedy}")

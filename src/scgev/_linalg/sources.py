@@ -17,6 +17,7 @@ from .dense_block import DenseBlock
 from .device import free_bytes
 from .kernels import read_only
 from .lazy_reader import with_height
+from .memory import fits
 from .sparse_block import SparseBlock, empty_csr
 
 _BLOCK_ENTRIES = 2**22
@@ -96,7 +97,7 @@ def _block_bounds(before_row: np.ndarray, n_columns: int, device: torch.device) 
 def _fits_a_copy(copy_bytes: int, input_bytes: int, device: torch.device) -> bool:
     if device.type == "cuda" and 4 * copy_bytes > free_bytes(device):
         return False
-    return copy_bytes <= input_bytes + _SPARE_BYTES
+    return copy_bytes <= input_bytes + _SPARE_BYTES and fits(2 * copy_bytes)
 
 
 def _open_dense(data: np.ndarray, device: torch.device) -> Source:
@@ -111,12 +112,13 @@ def _open_dense(data: np.ndarray, device: torch.device) -> Source:
 
 def _is_mostly_zeros(data: np.ndarray) -> bool:
     """Tell from a sample of rows whether sparse blocks are faster, and their float32 loses no column's spread."""
-    sample = np.asarray(data[np.random.default_rng(0).integers(len(data), size=_ROWS_TO_JUDGE_BY)])
+    n_rows = min(len(data), _ROWS_TO_JUDGE_BY, max(_BLOCK_ENTRIES // data.shape[1], 8))
+    sample = np.asarray(data[np.random.default_rng(0).choice(len(data), n_rows, replace=False)])
     if np.count_nonzero(sample) >= _SPARSE_BELOW * sample.size:
         return False
     with np.errstate(invalid="ignore", over="ignore"):
-        spread = np.ptp(sample.astype(float), axis=0)
-        return not ((spread > 0) & (spread < 1e-2 * np.abs(sample[0]))).any()
+        high, low = sample.max(axis=0).astype(float), sample.min(axis=0)
+        return not ((high > low) & (high - low < 1e-2 * np.abs(high))).any()
 
 
 @dataclass

@@ -75,7 +75,7 @@ class SupervisedGEV(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstim
         seed = None if self.random_state is None else check_random_state(self.random_state).randint(2**31)
         rng = np.random.default_rng(seed)
         adjusted = None if covariates is None else check_array(np.column_stack([np.asarray(covariates)]))
-        study = Study(Matrix(X, self.device), response, kind, rng.permutation(len(response)), samples, adjusted)
+        study = Study(Matrix(X, self.device).kept(), response, kind, rng.permutation(len(response)), samples, adjusted)
         self._directions = fit = fit_directions(study, settings, rng, choose_rank=choose_rank)
         self.mean_, self.eigenvalues_, self.summary_ = fit.mean, fit.eigenvalues, pd.Series(fit.summary, dtype=object)
         self.components_ = fit.weights[:, : fit.n_comps].T * reciprocal(fit.scale)

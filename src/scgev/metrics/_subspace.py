@@ -79,7 +79,10 @@ def score_correlation(estimate: ArrayLike, truth: ArrayLike, X: ArrayLike) -> fl
     if matrix.shape[1] != len(true):
         raise ValueError(f"X has {matrix.shape[1]} features but the directions have {len(true)}; pass the same ones.")
     scores = matrix.dot(np.hstack([found, true])).astype(float)
-    found, true = _bases(*np.split(scores - scores.mean(axis=0), [found.shape[1]], axis=1))
+    # The triangular factors of a few rows at a time have the scores' inner products, in far fewer rows.
+    parts = np.array_split(scores - scores.mean(axis=0), 1 + len(scores) // 4096)
+    factors = np.vstack([np.linalg.qr(part, mode="r") for part in parts])
+    found, true = _bases(*np.split(factors, [found.shape[1]], axis=1))
     return float(np.linalg.svd(found.T @ true, compute_uv=False).sum() / true.shape[1])
 
 

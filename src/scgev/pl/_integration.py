@@ -90,5 +90,5 @@ def _two_dimensions(points: np.ndarray, basis: str) -> np.ndarray:
 
     cells = AnnData(points)
     sc.pp.neighbors(cells, use_rep="X", transformer="sklearn")
-    sc.tl.umap(cells)
+    sc.tl.umap(cells, maxiter=200)  # what scanpy takes above 10,000 cells
     return cells.obsm["X_umap"]

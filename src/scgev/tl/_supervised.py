@@ -46,7 +46,7 @@ def fit_and_write(
 
     generator = np.random.default_rng(rng)
     study = Study(
-        Matrix.hstack([assay.on(cells).matrix for assay in assays]),
+        Matrix.hstack([assay.on(cells).matrix.kept() for assay in assays]),
         values,
         response.kind,
         _shuffled(data.obs_names[cells], generator),
