@@ -27,6 +27,13 @@ CALLS = {
     "lsi": lambda data: scgev.pp.lsi(data),
     "scjegnn": lambda data: scgev.tl.scjegnn(data, batch_key="batch", label_key="cell_type"),
 }
+# Each store, with what differs from Dask's defaults in the workers' environment.
+ON_WORKERS = [
+    (".h5ad", {}),
+    (".zarr", {}),
+    (".zarr", {"ZARR_ASYNC__CONCURRENCY": 1}),
+    (".zarr", {"MALLOC_TRIM_THRESHOLD_": None}),
+]
 STARTUP = """
 import time, scanpy
 adata = scanpy.datasets.pbmc68k_reduced()
@@ -86,9 +93,11 @@ def disk(folder):
     return [row for path in paths for row in in_new_process(run, path, ["gev_sir", "gev_lda", "project"], 3)]
 
 
-def run_on_workers(path, n_workers):
+def run_on_workers(path, n_workers, environment):
+    import dask
     from distributed import Client
 
+    dask.config.set({f"distributed.nanny.pre-spawn-environ.{name}": value for name, value in environment.items()})
     data = ad.experimental.read_lazy(path)
     with Client(n_workers=n_workers, threads_per_worker=1, host="127.0.0.1", dashboard_address="127.0.0.1:0"):
         scgev.tl.gev_lda(data, "cell_type", mask_obs=np.arange(data.n_obs) < 100_000)  # the workers import scgev
@@ -97,11 +106,11 @@ def run_on_workers(path, n_workers):
 
 def workers(folder):
     h5ad, rows = written(write_genes, folder, "genes_1000000.h5ad", 1_000_000), []
-    for path in (h5ad, h5ad.with_suffix(".zarr")):
-        times = [[in_new_process(run_on_workers, path, n_workers) for n_workers in (1, 2)] for _ in range(3)]
-        print(path.name, np.round(times, 1).tolist(), file=sys.stderr)
+    for suffix, environment in ON_WORKERS:
+        path = h5ad.with_suffix(suffix)
+        times = [[in_new_process(run_on_workers, path, size, environment) for size in (1, 2)] for _ in range(3)]
         one, two = np.median(times, axis=0)
-        rows.append({"file": path.name, "gev_lda on one worker, s": one, "on two, s": two, "ratio": one / two})
+        rows.append({"file": path.name, "with": environment, "one worker, s": one, "two, s": two, "ratio": one / two})
     return rows
 
 
