@@ -13,7 +13,7 @@ extensions = [
     "sphinx.ext.viewcode",
     "sphinx_copybutton",
 ]
-exclude_patterns = ["_build", "**/.ipynb_checkpoints"]
+exclude_patterns = ["jupyter_execute", "_build", "**/.ipynb_checkpoints"]
 templates_path = ["_templates"]
 default_role = "literal"
 
