@@ -10,6 +10,7 @@ from .._messages import logger, warn
 from .assessment import assess, component_gains
 from .budget import Budget, default_budget
 from .directions import canonical_rotation, leading_signs
+from .gram_rows import submatrix
 from .predictors import Discriminant, Predictor
 from .settings import Settings
 from .stability import selection_frequencies
@@ -107,7 +108,7 @@ def _canonical(tuning: Tuning) -> tuple[np.ndarray, np.ndarray, Predictor]:
         moments.fetch(missing)
     order = np.argsort(moments.working)
     rows = order[np.searchsorted(moments.working, features, sorter=order)]
-    covariance = raw.T @ split.gram[rows][:, rows] @ raw
+    covariance = raw.T @ submatrix(split.gram, rows) @ raw
     eigenvalues, rotation = canonical_rotation(covariance, raw.T @ split.target[features])
     eigenvalues, rotation = eigenvalues[: tuning.design.max_rank], rotation[:, : tuning.design.max_rank]
     if len(eigenvalues):

@@ -8,6 +8,7 @@ import numpy as np
 
 from .._linalg import reciprocal
 from .budget import Budget
+from .gram_rows import submatrix
 from .moments import Split
 from .path import count_features, penalty_path, widened
 from .problem import Problem
@@ -85,7 +86,7 @@ class Selection:
         for s, split in enumerate(self.splits):
             target = self.problem.target(split, working)
             rows = np.argsort(-self.problem.strength(target))[: sizes[-1]]
-            gram = split.gram[rows][:, rows] + 3 * self.problem.ridge * np.eye(len(rows))
+            gram = submatrix(split.gram, rows) + 3 * self.problem.ridge * np.eye(len(rows))
             for own, size in zip(weights[:, s], sizes, strict=True):
                 own[rows[:size]] = np.linalg.solve(gram[:size, :size], target[rows[:size]])
         self._offer("screened", np.zeros(len(sizes)), weights)
@@ -189,4 +190,4 @@ def greedy_rows(split: Split, problem: Problem, budget: Budget, pilot: np.ndarra
     """Return the rows of the working set that fill the budget, from among the pilot's."""
     rows = np.flatnonzero(pilot.any(axis=1))
     features = split.moments.working[rows]
-    return rows[budget.fill(features, split.gram[rows][:, rows], problem.target(split, features))]
+    return rows[budget.fill(features, submatrix(split.gram, rows), problem.target(split, features))]

@@ -5,6 +5,7 @@ from typing import Literal
 
 import numpy as np
 
+from ..gram_rows import submatrix
 from .alternation import SETTINGS, Setting, alternate, screened_starts
 from .convex import PATH, classical, convex_path, singular_targets
 from .covariance import Covariances
@@ -70,7 +71,7 @@ class Pairs:
         used = [np.flatnonzero(own.any(axis=1)) for own in weights]
         weights = [own[rows] for own, rows in zip(weights, used, strict=True)]
         grams = [
-            within[np.ix_(rows, rows)] - np.diag(ridge[rows])
+            submatrix(within, rows) - np.diag(ridge[rows])
             for within, ridge, rows in zip(cov.within, cov.ridge, used, strict=True)
         ]
         bases, rank = [np.zeros(own.shape) for own in weights], 0
