@@ -9,11 +9,11 @@ from scipy import sparse
 from sklearn.linear_model import MultiTaskLassoCV
 
 import scgev
-from scgev._gev.moments import FoldMoments, cross_validation
-from scgev._gev.path import penalty_path
-from scgev._gev.problem import Problem
-from scgev._gev.responses import class_scores, slice_response, spline_scores
 from scgev._linalg import Matrix, reciprocal
+from scgev._solve.moments import FoldMoments, cross_validation
+from scgev._solve.path import penalty_path
+from scgev._solve.problem import Problem
+from scgev._validate.responses import class_scores, slice_response, spline_scores
 
 N_CELLS = 31_000
 GRID = np.geomspace(1, 0.03, 30)

@@ -9,7 +9,7 @@ import torch
 from _timing import measure
 
 import scgev
-from scgev._gev import solver
+from scgev._solve import solver
 
 
 def multiome():

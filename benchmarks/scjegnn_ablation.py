@@ -6,7 +6,7 @@ import pandas as pd
 from _embeddings import REAL_SETS, embedding_score, hide_labels, read_real, scjegnn
 
 import scgev
-from scgev._jegnn import FLAVORS
+from scgev._embed import FLAVORS
 
 SEEDS = (201, 202, 203)
 # Each entry says whether labels are given, and which settings change.

@@ -41,7 +41,7 @@ def store(request, tmp_path):
 @pytest.fixture
 def small_blocks(monkeypatch):
     """Make test-sized matrices span many blocks."""
-    monkeypatch.setattr("scgev._linalg.sources._MAX_BLOCK_ROWS", 37)
+    monkeypatch.setattr("scgev._linalg.storage.sources._MAX_BLOCK_ROWS", 37)
 
 
 @pytest.fixture(autouse=True)

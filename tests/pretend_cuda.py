@@ -77,6 +77,6 @@ def install(monkeypatch):
     monkeypatch.setattr(torch.cuda, "device_count", lambda: 1)
     monkeypatch.setattr(torch.cuda, "current_device", lambda: 0)
     monkeypatch.setattr(torch, "Generator", _Generator)
-    monkeypatch.setattr("scgev._linalg.sources.free_bytes", lambda device: 2**36)
-    monkeypatch.setattr("scgev._linalg.threads._MAX_THREADS", 1)
+    monkeypatch.setattr("scgev._linalg.storage.sources.free_bytes", lambda device: 2**36)
+    monkeypatch.setattr("scgev._linalg.runtime.threads._MAX_THREADS", 1)
     return PretendCuda()

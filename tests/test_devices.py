@@ -10,7 +10,8 @@ from scipy.spatial.distance import pdist
 from tools import TOOLS
 
 import scgev
-from scgev._linalg import Matrix, sources, truncated_svd
+from scgev._linalg import Matrix, truncated_svd
+from scgev._linalg.storage import sources
 
 STORED = pytest.mark.parametrize("convert", [np.asarray, sparse.csr_matrix])
 
@@ -71,7 +72,7 @@ def test_device_placement_without_a_card(tool, convert, monkeypatch):
 
 @pytest.mark.parametrize("loss", ["squared", "huber"])
 def test_device_placement_in_fista(loss, monkeypatch):
-    monkeypatch.setattr("scgev._gev.solver.MIN_WORK_FOR_CARD", 0)
+    monkeypatch.setattr("scgev._solve.solver.MIN_WORK_FOR_CARD", 0)
     adata, options = scgev.datasets.simulate_sir(), {"penalty": 0.1, "n_comps": 1, "loss": loss, "copy": True}
     with pretend_cuda.install(monkeypatch):
         on_card = scgev.tl.gev_sir(adata, "y", device="cuda", **options)

@@ -14,7 +14,7 @@ from threadpoolctl import threadpool_info
 from tools import TOOLS
 
 from scgev._linalg import map_in_threads
-from scgev._linalg.neighbors import nearest_neighbors
+from scgev._neighbors.search import nearest_neighbors
 from scgev.metrics._clustering import clusterings
 
 
@@ -40,7 +40,7 @@ def on_one_and_two_threads(call):
 @pytest.mark.parametrize("tool", TOOLS, ids=lambda tool: tool.key)
 def test_tools(tool, convert, small_blocks, monkeypatch):
     for name in ("moments._MIN_WORK", "holdout._MIN_LOGITS", "cca.fit._MIN_PAIRS"):
-        monkeypatch.setattr(f"scgev._gev.{name}_FOR_THREADS", 0)
+        monkeypatch.setattr(f"scgev._methods.directions.{name}_FOR_THREADS", 0)
     adata = tool.data()
     adata.X = convert(adata.X)
     tool.assert_same(*on_one_and_two_threads(lambda: tool.scores(adata.copy())))

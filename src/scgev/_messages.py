@@ -5,9 +5,6 @@ import sys
 import warnings
 from collections.abc import Iterable
 from pathlib import Path
-from typing import TypeVar
-
-T = TypeVar("T")
 
 _PACKAGE = str(Path(__file__).parent)
 
@@ -25,7 +22,7 @@ def warn(message: str, category: type[Warning] = UserWarning) -> None:
     warnings.warn(message, category, stacklevel=level)
 
 
-def progress(steps: Iterable[T], description: str, total: int | None = None) -> Iterable[T]:
+def progress[T](steps: Iterable[T], description: str, total: int | None = None) -> Iterable[T]:
     """Show a bar for work that lasts more than a second."""
     from tqdm import tqdm
 

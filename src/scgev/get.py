@@ -127,9 +127,9 @@ def dgl_graph(data: Data, key: str | None = None) -> Any:
     >>> scgev.get.dgl_graph(mdata).num_nodes("cell")
     300
     """
-    from . import _jegnn
+    from . import _embed
 
     fit = read_fit(data, key, methods=("scjegnn",))
     graph_key = fit["params"].get("graph_key")
     adjacency = read_graph(data, graph_key) if graph_key else None
-    return _jegnn.dgl_graph(fit, read_embedding(data, f"{fit['key']}_edges"), adjacency)
+    return _embed.dgl_graph(fit, read_embedding(data, f"{fit['key']}_edges"), adjacency)

@@ -7,8 +7,8 @@ from sklearn.preprocessing import MaxAbsScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import scgev
-from scgev._gev.cca.views import prepare_views
 from scgev._linalg import Matrix
+from scgev._methods.cca.views import prepare_views
 from scgev.estimators import GEVCCA
 from scgev.metrics import frobenius_distance
 

@@ -5,8 +5,8 @@ import pytest
 import scanpy as sc
 
 import scgev
-from scgev._gev.cca.fit import CCAOptions, fit_cca
 from scgev._linalg import Matrix
+from scgev._methods.cca.fit import CCAOptions, fit_cca
 
 
 @pytest.fixture
@@ -36,7 +36,7 @@ def test_slots_agree_with_each_other(mdata):
 
 
 def test_every_storage_gives_the_same_fit(mdata, store, small_blocks, monkeypatch):
-    monkeypatch.setattr("scgev._gev.cca.fit._SPARE_CANDIDATES", 12)
+    monkeypatch.setattr("scgev._methods.cca.fit._SPARE_CANDIDATES", 12)
     values = [np.maximum(adata.X[:150], 0) for adata in mdata.mod.values()]
     fits = []
     for convert in (np.asarray, store):

@@ -34,7 +34,7 @@ def watched(adata, log, die_at=None):
 
 @pytest.fixture(autouse=True)
 def _two_blocks(monkeypatch):
-    monkeypatch.setattr("scgev._linalg.sources._MAX_BLOCK_ROWS", 200)
+    monkeypatch.setattr("scgev._linalg.storage.sources._MAX_BLOCK_ROWS", 200)
 
 
 @pytest.fixture(scope="module")

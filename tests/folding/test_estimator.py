@@ -6,8 +6,8 @@ from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.model_selection import StratifiedKFold, cross_val_score
 from sklearn.pipeline import make_pipeline
 
-from scgev._folding.full import alternate
-from scgev._folding.separable import Axes, SeparableCovariance
+from scgev._methods.folding.full import alternate
+from scgev._methods.folding.separable import Axes, SeparableCovariance
 from scgev.estimators import DimensionFolding
 from scgev.metrics import frobenius_distance
 

@@ -124,7 +124,7 @@ def test_a_subsample_for_calibration_keeps_rare_classes_and_priors(monkeypatch):
     adata = typed_cells(2000)
     adata = adata[(adata.obs["type"] != "d") | (np.arange(2000) < 60)].copy()
     scgev.tl.gev_lda(adata, "type", key_added="all")
-    monkeypatch.setattr("scgev._gev.holdout._MAX_ROWS", 300)
+    monkeypatch.setattr("scgev._methods.directions.holdout._MAX_ROWS", 300)
     scgev.tl.gev_lda(adata, "type")
     assert (adata.obs["all_pred"] == adata.obs["gev_lda_pred"]).mean() > 0.98
     assert (adata.obs["gev_lda_pred"] == "d").sum() > 8

@@ -3,12 +3,12 @@ import pytest
 from scipy import sparse
 from sklearn.linear_model import MultiTaskLasso
 
-from scgev._gev.covariates import covariate_basis
-from scgev._gev.huber import solve_huber
-from scgev._gev.moments import FoldMoments, cross_validation
-from scgev._gev.path import penalty_path
-from scgev._gev.problem import Problem
 from scgev._linalg import Matrix
+from scgev._linalg.covariates import covariate_basis
+from scgev._solve.huber import solve_huber
+from scgev._solve.moments import FoldMoments, cross_validation
+from scgev._solve.path import penalty_path
+from scgev._solve.problem import Problem
 
 
 def partial_out(values, basis, train):
@@ -18,8 +18,8 @@ def partial_out(values, basis, train):
 @pytest.mark.parametrize(("wide_from", "panel_bytes"), [(100, 0), (100, 70_000), (100, 10**9), (1000, 0)])
 @pytest.mark.parametrize("with_covariates", [False, True])
 def test_path_and_held_out_errors_equal_refitting_each_fold(with_covariates, wide_from, panel_bytes, monkeypatch):
-    monkeypatch.setattr("scgev._gev.moments._MAX_PANEL_BYTES", panel_bytes)
-    monkeypatch.setattr("scgev._gev.moments._WIDE", wide_from)
+    monkeypatch.setattr("scgev._solve.moments._MAX_PANEL_BYTES", panel_bytes)
+    monkeypatch.setattr("scgev._solve.moments._WIDE", wide_from)
     rng = np.random.default_rng(0)
     covariates = rng.normal(size=(150, 2))
     X = (rng.normal(size=(150, 400)) + covariates[:, :1] / 2).clip(min=0)

@@ -5,9 +5,9 @@ from scipy import linalg
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import ElasticNet, MultiTaskElasticNet
 
-from scgev._gev import solver
-from scgev._gev.directions import canonical_rotation
-from scgev._gev.responses import class_scores, slice_response, spline_scores
+from scgev._linalg.whitening import canonical_rotation
+from scgev._solve import solver
+from scgev._validate.responses import class_scores, slice_response, spline_scores
 
 
 @pytest.fixture(scope="module")

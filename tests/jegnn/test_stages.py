@@ -11,11 +11,11 @@ from sklearn.linear_model import LinearRegression
 from sklearn.neighbors import kneighbors_graph
 from sklearn.preprocessing import normalize
 
-from scgev import _jegnn
-from scgev._jegnn import backends
-from scgev._jegnn.axes import residual_axes
-from scgev._jegnn.batches import remove_offsets
-from scgev._jegnn.graph import cell_edges, convolve
+from scgev import _embed
+from scgev._embed import backends
+from scgev._embed.axes import residual_axes
+from scgev._embed.batches import remove_offsets
+from scgev._embed.graph import cell_edges, convolve
 from scgev._linalg import Matrix
 
 CPU = torch.device("cpu")
@@ -36,7 +36,7 @@ def features(rng):
 
 def reduced(counts, flavor, n_comps=None):
     options = {"is_counts": True, "is_atac": False, "rng": np.random.default_rng(0)}
-    return _jegnn.reduce_modality(Matrix(sparse.csr_array(counts)), n_comps, _jegnn.FLAVORS[flavor], **options)
+    return _embed.reduce_modality(Matrix(sparse.csr_array(counts)), n_comps, _embed.FLAVORS[flavor], **options)
 
 
 def test_the_published_lsi_is_the_svd_of_scaled_log_counts(rng):
@@ -57,7 +57,7 @@ def test_new_cells_score_as_strongly_as_the_fitted_ones_in_a_wide_matrix(rng):
     types = np.arange(600) % 2
     counts = rng.poisson(np.exp(rng.normal(0, 0.2, (2, 1000)))[types] * 0.3)
     reduction = reduced(counts[:200], "default")
-    new = _jegnn.reduce_query(Matrix(counts[200:]), reduction.recipe, np.arange(1000))
+    new = _embed.reduce_query(Matrix(counts[200:]), reduction.recipe, np.arange(1000))
     gaps = [scores[::2, 0].mean() - scores[1::2, 0].mean() for scores in (new, reduction.scores)]
     assert reduction.recipe["shrinkage"][0] < 0.85
     assert gaps[0] / gaps[1] == pytest.approx(1, abs=0.1)
@@ -66,9 +66,9 @@ def test_new_cells_score_as_strongly_as_the_fitted_ones_in_a_wide_matrix(rng):
 def test_an_absent_modality_is_its_regression_on_the_others(rng):
     first = 30 * rng.normal(size=(2000, 2))
     scores = np.c_[first, first @ [1, -2] + rng.normal(size=2000)].astype(np.float32)
-    covariance = _jegnn.fusion_covariance(scores, [2, 1], np.ones((2000, 2), bool))
+    covariance = _embed.fusion_covariance(scores, [2, 1], np.ones((2000, 2), bool))
     expected = LinearRegression(fit_intercept=False).fit(first, scores[:, 2]).predict(first[:5])
-    patterns = _jegnn.fuse(scores, [2, 1], np.c_[np.ones(2000, bool), np.arange(2000) >= 5], covariance)
+    patterns = _embed.fuse(scores, [2, 1], np.c_[np.ones(2000, bool), np.arange(2000) >= 5], covariance)
     assert_allclose(scores[:5, 2], expected, rtol=0.01)
     assert np.bincount(patterns).tolist() == [5, 1995]
 
@@ -78,7 +78,7 @@ def test_an_absent_modality_is_its_regression_on_the_others(rng):
 def test_layers_are_powers_of_the_whole_adjacency_matrix(features, backend, n_neighbors, monkeypatch):
     monkeypatch.setattr(backends, "_EDGES_PER_DGL_GRAPH", 100)
     neighbors = cell_edges(features, n_neighbors, None)
-    layers, _ = convolve(features, neighbors, _jegnn.choose_backend(backend, "cpu", CPU), None, denoise=False)
+    layers, _ = convolve(features, neighbors, _embed.choose_backend(backend, "cpu", CPU), None, denoise=False)
     weights = features.numpy()
     adjacency = np.block([[np.zeros((60, 60)), weights], [weights.T, np.zeros((7, 7))]])
     roots = np.sqrt(abs(adjacency).sum(axis=1)).clip(min=1e-9)
@@ -89,7 +89,7 @@ def test_layers_are_powers_of_the_whole_adjacency_matrix(features, backend, n_ne
 
 
 def test_frozen_feature_nodes_give_a_few_cells_the_same_layers(features):
-    send = _jegnn.choose_backend("torch", "cpu", CPU)
+    send = _embed.choose_backend("torch", "cpu", CPU)
     layers, nodes = convolve(features, None, send, None, denoise=True)
     assert_allclose(convolve(features[:5], None, send, nodes, denoise=True)[0], layers[:, :5], atol=1e-6)
 
@@ -104,16 +104,16 @@ def test_cell_edges_average_cosine_neighbours_and_the_users_graph(rng):
 def test_a_broken_dgl_names_a_working_combination(monkeypatch):
     monkeypatch.setitem(sys.modules, "dgl", None)
     with pytest.raises(ImportError, match=r"1\.1\.3 works on Python 3\.11"):
-        _jegnn.choose_backend("dgl", "auto", CPU)
+        _embed.choose_backend("dgl", "auto", CPU)
 
 
 @pytest.mark.dgl
 @pytest.mark.skipif(torch.cuda.is_available(), reason="DGL may support CUDA here")
 def test_a_cpu_only_dgl_serves_auto_and_refuses_cuda(features):
     cuda = torch.device("cuda", 0)
-    assert_allclose(_jegnn.choose_backend("dgl", "auto", cuda)(features, torch.eye(7)), features)
+    assert_allclose(_embed.choose_backend("dgl", "auto", cuda)(features, torch.eye(7)), features)
     with pytest.raises(ValueError, match="CUDA build"):
-        _jegnn.choose_backend("dgl", "cuda", cuda)
+        _embed.choose_backend("dgl", "cuda", cuda)
 
 
 def mixture(rng, shares, effect):

@@ -25,7 +25,7 @@ def on_disk(request, tmp_path):
 
 
 def test_a_lazy_matrix_is_read_a_block_at_a_time(on_disk, monkeypatch):
-    monkeypatch.setattr("scgev._linalg.sources._MAX_BLOCK_ROWS", 2750)
+    monkeypatch.setattr("scgev._linalg.storage.sources._MAX_BLOCK_ROWS", 2750)
     lazy, values = on_disk
     found, n_reads = count_reads(Matrix(lazy).dense)
     assert (lazy.numblocks[0], n_reads) == (6, 2)
@@ -43,7 +43,7 @@ def test_what_was_done_to_a_lazy_matrix_is_kept(on_disk):
 
 
 def test_a_chunk_that_several_blocks_share_is_computed_once_a_pass(monkeypatch):
-    monkeypatch.setattr("scgev._linalg.sources._MAX_BLOCK_ROWS", 10)
+    monkeypatch.setattr("scgev._linalg.storage.sources._MAX_BLOCK_ROWS", 10)
     values, calls = np.arange(300.0).reshape(100, 3), []
     watched = da.from_array(values).map_blocks(lambda chunk: calls.append(1) or chunk, meta=values[:0])
     assert_allclose(Matrix(watched).tdot(np.ones(100)), values.sum(0))

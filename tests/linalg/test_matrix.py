@@ -4,7 +4,7 @@ from numpy.testing import assert_allclose
 from scipy import sparse
 
 from scgev._linalg import Matrix, NonFiniteError
-from scgev._linalg.sparse_block import SparseBlock
+from scgev._linalg.blocks.sparse import SparseBlock
 
 pytestmark = pytest.mark.usefixtures("small_blocks")
 
@@ -86,7 +86,7 @@ def test_compressing_keeps_an_offset_column_and_a_nan():
 
 @pytest.mark.parametrize("has_room", [True, False])
 def test_a_working_copy_is_kept_only_where_there_is_room(has_room, monkeypatch):
-    monkeypatch.setattr("scgev._linalg.sources.fits", lambda n_bytes: has_room)
+    monkeypatch.setattr("scgev._linalg.storage.sources.fits", lambda n_bytes: has_room)
     calls = []
     matrix = Matrix(sparse.csc_array(counts(30))).apply(lambda values: calls.append(1) or values).kept()
     close(matrix.dense() + matrix.dense(), 2 * counts(30))

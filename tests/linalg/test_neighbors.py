@@ -3,8 +3,8 @@ import pytest
 from sklearn.datasets import make_blobs
 from sklearn.neighbors import NearestNeighbors
 
-from scgev._linalg import neighbors
-from scgev._linalg.neighbors import nearest_neighbors
+from scgev._neighbors import search as neighbors
+from scgev._neighbors.search import nearest_neighbors
 
 
 @pytest.mark.parametrize("offset", [0, 1e5])

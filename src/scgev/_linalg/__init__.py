@@ -1,14 +1,14 @@
 """The matrix backend: one interface over every kind of storage and device."""
 
-from .blocks import Block
+from .blocks.base import Block
+from .blocks.statistics import Moments, NonFiniteError, Profile, reciprocal
 from .correlation import correlate, correlate_features
-from .device import resolve_device
 from .matrix import Matrix
-from .memory import require_memory
 from .normalize import TARGET_SUM, inverse_document_frequency, log_normalized, tfidf
-from .statistics import Moments, NonFiniteError, Profile, reciprocal
+from .runtime.device import resolve_device
+from .runtime.memory import require_memory
+from .runtime.threads import map_in_threads, serial_blas
 from .svd import SVD, truncated_svd
-from .threads import map_in_threads, serial_blas
 
 __all__ = [
     "SVD",

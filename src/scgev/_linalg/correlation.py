@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from .blocks import Block
+from .blocks.base import Block
+from .blocks.statistics import Moments, reciprocal
 from .matrix import Matrix
-from .statistics import Moments, reciprocal
 
 
 def _z_scores(values: np.ndarray) -> np.ndarray:

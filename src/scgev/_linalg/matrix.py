@@ -9,14 +9,14 @@ from typing import Any
 import numpy as np
 import torch
 
-from . import reductions
-from .blocks import Block, Elementwise
-from .device import resolve_device
-from .joining import join_parts
-from .memory import require_memory
-from .passes import Part, run_pass
-from .sources import Chunk, open_source
-from .statistics import Moments, NonFiniteError, Profile, reciprocal
+from .blocks import reductions
+from .blocks.base import Block, Elementwise
+from .blocks.statistics import Moments, NonFiniteError, Profile, reciprocal
+from .runtime.device import resolve_device
+from .runtime.memory import require_memory
+from .storage.joining import join_parts
+from .storage.passes import Part, run_pass
+from .storage.sources import Chunk, open_source
 
 # A float64 total, and a float32 result in flight for each of a few threads.
 _BYTES_PER_REDUCED_VALUE = 24
@@ -44,7 +44,7 @@ class Matrix:
         self._profile: Profile | None = None
 
     @staticmethod
-    def hstack(matrices: Sequence["Matrix"]) -> "Matrix":
+    def hstack(matrices: Sequence[Matrix]) -> Matrix:
         """Put matrices of the same rows side by side. Centre afterwards: a centred block would be filled in."""
         guide = max(matrices, key=lambda matrix: len(matrix._parts))
         if len(matrices) == 1:
@@ -60,16 +60,16 @@ class Matrix:
         joined._fits_a_copy = all(side._fits_a_copy for side in sides)
         return joined
 
-    def _with(self, parts: Iterable[Part], shape: tuple[int, int] | None = None) -> "Matrix":
+    def _with(self, parts: Iterable[Part], shape: tuple[int, int] | None = None) -> Matrix:
         derived = copy.copy(self)
         derived._parts, derived.shape, derived._profile = list(parts), shape or self.shape, None
         return derived
 
-    def _then(self, method: str, *arguments: Any) -> "Matrix":
+    def _then(self, method: str, *arguments: Any) -> Matrix:
         step = methodcaller(method, *arguments)
         return self._with(part.then(step) for part in self._parts)
 
-    def select(self, rows: np.ndarray | None = None, columns: np.ndarray | None = None) -> "Matrix":
+    def select(self, rows: np.ndarray | None = None, columns: np.ndarray | None = None) -> Matrix:
         """Keep some rows and some distinct columns, given by mask or by position in any order."""
         rows, columns = _positions(rows, self.shape[0]), self._distinct_columns(columns)
         selected = self if rows is None else self._select_rows(rows)
@@ -78,7 +78,7 @@ class Matrix:
             selected.shape = (selected.shape[0], len(columns))
         return selected
 
-    def _select_rows(self, rows: np.ndarray) -> "Matrix":
+    def _select_rows(self, rows: np.ndarray) -> Matrix:
         if len(rows) == 0:
             raise ValueError("No rows are selected.")
         owner, within = np.empty((2, self.shape[0]), np.int64)
@@ -99,30 +99,30 @@ class Matrix:
             raise ValueError("A column can be selected only once.")
         return columns
 
-    def rescaled(self, rows: np.ndarray | None = None, columns: np.ndarray | None = None) -> "Matrix":
+    def rescaled(self, rows: np.ndarray | None = None, columns: np.ndarray | None = None) -> Matrix:
         """Multiply by a factor for each row and for each column."""
         return self._with(
             part.then(methodcaller("rescaled", None if rows is None else rows[part.rows], columns))
             for part in self._parts
         )
 
-    def apply(self, function: Elementwise) -> "Matrix":
+    def apply(self, function: Elementwise) -> Matrix:
         """Apply an elementwise function that maps 0 to 0, such as ``np.log1p``."""
         return self._then("apply", function)
 
-    def standardized(self, center: np.ndarray | None = None, scale: np.ndarray | None = None) -> "Matrix":
+    def standardized(self, center: np.ndarray | None = None, scale: np.ndarray | None = None) -> Matrix:
         """Return ``(X - center) / scale``, implicitly for sparse blocks. A column whose scale is 0 becomes 0."""
         width = self.shape[1]
         factor = np.ones(width) if scale is None else reciprocal(scale)
         return self._then("standardized", np.zeros(width) if center is None else np.asarray(center, float), factor)
 
-    def cached(self) -> "Matrix":
+    def cached(self) -> Matrix:
         """Lay the blocks out for repeated products, and keep them."""
         prepared = self._then("prepared")
         prepared._profile = self._profile
         return prepared.kept()
 
-    def kept(self) -> "Matrix":
+    def kept(self) -> Matrix:
         """In memory, run the steps so far once and keep the blocks. Plain CSR and dense input is not copied."""
         if not self._fits_a_copy:
             return self

@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from .blocks.statistics import reciprocal
 from .matrix import Matrix
-from .statistics import reciprocal
 
 TARGET_SUM = 1e4
 

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 
-from .device import to_tensor
 from .matrix import Matrix
-from .memory import require_memory
+from .runtime.device import to_tensor
+from .runtime.memory import require_memory
 
 # Up to this width the whole Gram matrix costs about as much as the iteration, and is exact.
 _MAX_EXACT_COLUMNS = 1024

@@ -1,7 +1,7 @@
 """The only code that reads, aligns, checks and writes AnnData and MuData."""
 
 from .assays import AUTO, Assay, MaskVar, PerModality, read_assay, read_assays, shared_cells
-from .columns import Data, has_column, read_column, read_embedding, read_graph, read_mask_obs
+from .columns import Data, has_column, read_column, read_embedding, read_graph, read_mask_obs, require_data
 from .cycle import CYCLE_COLUMNS, TooFewCycleGenesError, read_cell_cycle, score_cell_cycle
 from .design import (
     Groups,
@@ -53,6 +53,7 @@ __all__ = [
     "read_query",
     "read_response",
     "read_samples",
+    "require_data",
     "score_cell_cycle",
     "shared_cells",
     "slot_keys",

@@ -4,7 +4,7 @@ import hashlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, TypeAlias, TypeVar
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -15,9 +15,8 @@ from .columns import Data, as_mask, frame_column, not_found
 from .modalities import Modality, choose_modalities, list_modalities
 from .values import Kind, classify, describe
 
-T = TypeVar("T")
-PerModality: TypeAlias = T | Mapping[str, T]
-MaskVar: TypeAlias = str | np.ndarray | None
+type PerModality[T] = T | Mapping[str, T]
+type MaskVar = str | np.ndarray | None
 
 #: The default of ``mask_var``: ``var["highly_variable"]`` where it exists.
 AUTO = "auto"
@@ -58,7 +57,7 @@ class Assay:
         """Whether the matrix holds "counts", "normalized" or "scaled" values."""
         return classify(self.matrix)
 
-    def on(self, cells: np.ndarray) -> "Assay":
+    def on(self, cells: np.ndarray) -> Assay:
         """Keep these cells, positions in the whole object that this assay has, in this order."""
         rows = pd.Index(self.cells).get_indexer(cells)
         assert (rows >= 0).all()

@@ -2,7 +2,7 @@
 
 import difflib
 from collections.abc import Iterable
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -10,10 +10,16 @@ from anndata import AnnData
 from mudata import MuData
 from scipy import sparse
 
-Data: TypeAlias = AnnData | MuData
+type Data = AnnData | MuData
 
 # What `astype(str)` and text files leave of a missing value. "None" and "NA" can be real labels.
 _MISSING_TEXT = ["", "nan", "NaN", "<NA>"]
+
+
+def require_data(data: object) -> None:
+    """Refuse anything but an AnnData or a MuData."""
+    if not isinstance(data, AnnData | MuData):
+        raise TypeError(f"Expected an AnnData or a MuData, not {type(data).__name__}. For arrays use scgev.estimators.")
 
 
 def not_found(key: object, where: str, names: Iterable[object]) -> KeyError:

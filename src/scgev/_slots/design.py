@@ -111,7 +111,7 @@ def find_response(data: Data, mask: np.ndarray | None = None) -> Response:
     def usable(key: str) -> Response | None:
         try:
             return read_response(data, key, mask)
-        except (KeyError, TypeError, ValueError):
+        except KeyError, TypeError, ValueError:
             return None
 
     for key in DEFAULT_RESPONSES:

@@ -2,16 +2,19 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 import pandas as pd
+from anndata import AnnData
+from mudata import MuData
 
 from .columns import Data, modalities_of, not_found
+from .migration import migrate
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
-Fit: TypeAlias = dict[str, Any]
+type Fit = dict[str, Any]
 
 
 @dataclass(frozen=True)
@@ -73,6 +76,8 @@ def read_fit(holder: Data | Mapping[str, Any], key: str | None = None, *, method
     fit = _plain(_loaded(fit))
     if fit["format_version"] > FORMAT_VERSION:
         raise ValueError(f"This fit has format version {fit['format_version']}, which needs a newer scgev.")
+    if fit["format_version"] < FORMAT_VERSION:
+        fit = migrate(fit)
     if methods and fit["method"] not in methods:
         raise ValueError(f"{fit['key']!r} is a fit of {fit['method']}, but this call needs one of {list(methods)}.")
     return fit
@@ -86,7 +91,7 @@ def _loaded(value: Any) -> Any:
 
 
 def _find_fit(holder: Data | Mapping[str, Any], key: str | None, methods: tuple[str, ...]) -> Mapping[str, Any]:
-    if isinstance(holder, Data):
+    if isinstance(holder, AnnData | MuData):
         fits = {name: entry for name, entry in holder.uns.items() if _is_fit(entry)}
         for modality, adata in modalities_of(holder).items():
             fits |= {f"{modality}:{name}": entry for name, entry in adata.uns.items() if _is_fit(entry)}

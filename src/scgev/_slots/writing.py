@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from .assays import Assay
-from .columns import Data, modalities_of
+from .columns import Data, modalities_of, require_data
 from .fits import Keys
 
 
@@ -44,8 +44,7 @@ class Projection:
 
 def prepare(data: Data, copy: bool = False) -> Data:
     """Check that results can be written, and return the object that will take them."""
-    if not isinstance(data, Data):
-        raise TypeError(f"Expected an AnnData or a MuData, not {type(data).__name__}. For arrays use scgev.estimators.")
+    require_data(data)
     owners = [data, *modalities_of(data).values()]
     if any(owner.isbacked and owner.is_view for owner in owners):
         raise ValueError(

@@ -9,8 +9,8 @@ from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, Transfo
 from sklearn.utils import Tags, check_array, check_consistent_length
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from .._gev.cca.fit import CCAOptions, canonical_scores, fit_cca
 from .._linalg import Matrix, correlate
+from .._methods.cca.fit import CCAOptions, canonical_scores, fit_cca
 
 _CHECKS: dict[str, Any] = {"accept_sparse": ("csr", "csc"), "dtype": (np.float64, np.float32)}
 

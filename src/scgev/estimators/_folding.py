@@ -9,10 +9,10 @@ from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, Transfo
 from sklearn.utils import Tags, check_array, check_consistent_length, column_or_1d
 from sklearn.utils.validation import check_is_fitted
 
-from .._folding.cohort import Cohort
-from .._folding.fit import fold
-from .._folding.options import Method, resolve_options
-from .._gev.covariates import covariate_basis
+from .._linalg.covariates import covariate_basis
+from .._methods.folding.cohort import Cohort
+from .._methods.folding.fit import fold
+from .._methods.folding.options import Method, resolve_options
 
 _MAX_INTEGER_CLASSES = 10
 

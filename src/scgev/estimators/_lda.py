@@ -7,7 +7,7 @@ from numpy.typing import ArrayLike
 from sklearn.base import ClassifierMixin
 from sklearn.utils.multiclass import check_classification_targets
 
-from .._gev.predictors import Discriminant
+from .._validate.predictors import Discriminant
 from ._supervised import SupervisedGEV
 
 

@@ -10,10 +10,10 @@ from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, Transfo
 from sklearn.utils import Tags, check_array, check_consistent_length, check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from .._gev.fit import fit_directions
-from .._gev.settings import Flavor, Loss, Settings, Sparsity
-from .._gev.study import Study
 from .._linalg import Matrix, reciprocal
+from .._methods.directions.fit import fit_directions
+from .._methods.directions.settings import Flavor, Loss, Settings, Sparsity
+from .._methods.directions.study import Study
 
 _FORMATS = ("csr", "csc")
 

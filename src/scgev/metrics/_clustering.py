@@ -5,7 +5,7 @@ import torch
 from joblib import Parallel, delayed
 from scipy import sparse
 
-from .._linalg.neighbors import nearest_neighbors
+from .._neighbors import nearest_neighbors
 from ._extras import import_extra
 from ._leiden import leiden
 

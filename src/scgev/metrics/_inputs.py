@@ -28,8 +28,7 @@ def read_scored(
     data: Data, keys: Sequence[str], label_key: str | None, batch_key: str | None, mask_obs: str | np.ndarray | None
 ) -> Scored:
     """Read the masked cells that every embedding covers."""
-    if not isinstance(data, Data):
-        raise TypeError(f"Expected an AnnData or a MuData, not {type(data).__name__}.")
+    _slots.require_data(data)
     if len(keys) == 0 or not all(isinstance(key, str) for key in keys):
         raise TypeError("Name at least one embedding by its key in `obsm`.")
     mask = _slots.read_mask_obs(data, mask_obs)

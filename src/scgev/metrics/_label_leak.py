@@ -17,7 +17,7 @@ def labels_seen(data: Data, key: str, scored: Scored) -> float:
     """Return the share of the scored labels that the fit behind an embedding saw, and warn unless it is 0."""
     try:
         fit = _slots.read_fit(data, key.rpartition(":")[2])
-    except (KeyError, ValueError):  # not one of our fits
+    except KeyError, ValueError:  # not one of our fits
         return 0.0
     trained_on = fit["params"].get("label_key", fit["params"].get("response"))
     if trained_on is None:

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
-from .._linalg.neighbors import nearest_neighbors
+from .._neighbors import nearest_neighbors
 from ._extras import import_extra
 from ._inputs import Expression, Scored, principal_components, sample
 

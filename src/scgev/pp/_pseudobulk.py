@@ -6,9 +6,9 @@ import numpy as np
 from anndata import AnnData
 
 from .. import _slots
-from .._folding.aggregate import aggregate, fill_missing
 from .._linalg import require_memory
 from .._messages import warn
+from .._methods.folding.aggregate import aggregate, fill_missing
 from .._slots import Data, MaskVar, PerModality
 from .._slots.pseudobulk import MIN_CELLS, build_pseudobulk
 
@@ -78,8 +78,7 @@ def pseudobulk(
     >>> donors.shape, donors.obsm["n_cells"].shape
     ((10, 1800), (10, 6))
     """
-    if not isinstance(data, Data):
-        raise TypeError(f"Expected an AnnData or a MuData, not {type(data).__name__}.")
+    _slots.require_data(data)
     if not isinstance(min_cells, int | np.integer) or min_cells < 1:
         raise ValueError(f"min_cells must be a positive integer, not {min_cells!r}.")
     mask = _slots.read_mask_obs(data, mask_obs)

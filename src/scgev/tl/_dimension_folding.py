@@ -10,15 +10,15 @@ from anndata import AnnData
 from scipy.special import softmax
 
 from .. import _slots
-from .._folding import report
-from .._folding.cohort import Cohort
-from .._folding.effects import row_effects
-from .._folding.fit import Folding, fold
-from .._folding.options import MIN_UNITS, Method, resolve_options
-from .._gev.covariates import covariate_basis
 from .._keywords import check_choice
 from .._linalg import correlate
+from .._linalg.covariates import covariate_basis
 from .._messages import logger, warn
+from .._methods.folding import report
+from .._methods.folding.cohort import Cohort
+from .._methods.folding.effects import row_effects
+from .._methods.folding.fit import Folding, fold
+from .._methods.folding.options import MIN_UNITS, Method, resolve_options
 from .._slots import AUTO, Data, Fit, MaskVar, PerModality, Projection, Response, Slots, spread
 from .._slots.pseudobulk import Grid, check_pseudobulk, read_grid, read_observed
 

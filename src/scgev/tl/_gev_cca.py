@@ -6,8 +6,8 @@ from typing import Any, Literal
 import numpy as np
 
 from .. import _linalg, _slots
-from .._gev.cca.fit import CCAFit, CCAOptions, canonical_scores, fit_cca
 from .._messages import logger, warn
+from .._methods.cca.fit import CCAFit, CCAOptions, canonical_scores, fit_cca
 from .._slots import AUTO, Assay, Data, Fit, MaskVar, PerModality, Projection, Slots
 from .._slots.assays import for_each
 from .._slots.modalities import choose_modalities, list_modalities
@@ -136,7 +136,7 @@ def gev_cca(
         "names": np.concatenate([assay.var_names for assay in assays]),
         "modality": np.repeat(np.array(names, object), [len(assay.columns) for assay in assays]),
         "weights": np.vstack([own * scale[:, None] for own, scale in zip(result.weights, result.scales, strict=True)]),
-        "correlations": np.vstack(list(map(_linalg.correlate_features, paired, fitted))),
+        "correlations": np.vstack(list(map(_linalg.correlate_features, paired, fitted, strict=True))),
         "frequency": None if result.frequencies is None else np.concatenate(result.frequencies),
     }
     fit = _slots.make_fit(
@@ -154,7 +154,9 @@ def gev_cca(
         held_out_eigenvalues=result.held_out_correlations,
         cv={"penalties": result.penalties, "errors": result.errors, "standard_errors": result.standard_errors}
         | {"chosen": result.penalties[result.choice], "measure": "1 - mean squared held-out correlation"},
-        summary=_summary(result, samples, np.array(list(map(_linalg.correlate, depths, fitted))), len(cells)),
+        summary=_summary(
+            result, samples, np.array(list(map(_linalg.correlate, depths, fitted, strict=True))), len(cells)
+        ),
     )
     _report(result, fit["summary"], "samples" if sample_key else "cells")
     placed = _placed(data, dict(zip(_SIDES, zip(assays, scores, strict=True), strict=True))).slots(keys)

@@ -7,7 +7,7 @@ from typing import Literal
 import numpy as np
 
 from .. import _slots
-from .._gev.settings import Flavor, Loss, Settings, Sparsity
+from .._methods.directions.settings import Flavor, Loss, Settings, Sparsity
 from .._slots import AUTO, Data, MaskVar, PerModality, Response
 from .._slots.columns import not_found
 from ._supervised import fit_and_write

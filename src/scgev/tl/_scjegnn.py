@@ -6,7 +6,7 @@ from typing import Literal
 
 import numpy as np
 
-from .. import _jegnn, _slots
+from .. import _embed, _slots
 from .._keywords import check_choice, check_count
 from .._messages import logger, warn
 from .._slots import AUTO, Assay, Data, Fit, MaskVar, PerModality, Projection, QueryAssay, Slots
@@ -134,7 +134,7 @@ def scjegnn(
     reduced = reduce_assays(assays, mask, sizes, settings, context, generator)
     used = reduced.positions
     labels = np.full(len(used), -1) if response is None else response.codes[used]
-    embedding, state = _jegnn.fit_model(
+    embedding, state = _embed.fit_model(
         reduced.cells,
         reduced.widths,
         labels,
@@ -201,14 +201,14 @@ def project(
     return as_projection([embed_new_cells(assays, fit, context)], fit, query.n_obs)
 
 
-def _choose_settings(flavor: str, n_neighbors: int | None, **sizes: PerModality[int | None]) -> _jegnn.Settings:
-    check_choice("flavor", flavor, tuple(_jegnn.FLAVORS))
+def _choose_settings(flavor: str, n_neighbors: int | None, **sizes: PerModality[int | None]) -> _embed.Settings:
+    check_choice("flavor", flavor, tuple(_embed.FLAVORS))
     for name, given in (sizes | {"n_neighbors": n_neighbors}).items():
         least = 0 if name == "n_neighbors" else 1
         for value in given.values() if isinstance(given, Mapping) else [given]:
             if value is not None:
                 check_count(name, value, least)
-    settings = _jegnn.FLAVORS[flavor]
+    settings = _embed.FLAVORS[flavor]
     return settings if n_neighbors is None else replace(settings, n_neighbors=n_neighbors)
 
 

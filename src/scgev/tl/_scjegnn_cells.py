@@ -7,8 +7,8 @@ import numpy as np
 import torch
 from scipy import sparse
 
-from .. import _jegnn, _linalg, _slots
-from .._jegnn import Backend, Cells, Embedding, Reduction, Settings
+from .. import _embed, _linalg, _slots
+from .._embed import Backend, Cells, Embedding, Reduction, Settings
 from .._slots import Assay, Data, Fit, Projection, QueryAssay
 
 _MIN_CELLS = 3
@@ -54,7 +54,7 @@ def read_context(
         batches = _slots.read_groups(data, batch_key, allow_missing=True).codes
     adjacency = None if graph_key is None else _slots.read_graph(data, graph_key)
     target = _linalg.resolve_device(device)
-    return Context(batches, adjacency, _jegnn.choose_backend(backend, device, target), target)
+    return Context(batches, adjacency, _embed.choose_backend(backend, device, target), target)
 
 
 def require_room(n_cells: int, n_components: int) -> None:
@@ -84,7 +84,7 @@ def reduce_assays(
             raise ValueError(f"n_lsi can be at most {limit} for {assay.source.label}, not {size}.")
         fitted.append(assay if len(cells) == len(assay.cells) else assay.on(cells))
     reductions = [
-        _jegnn.reduce_modality(
+        _embed.reduce_modality(
             own.matrix,
             sizes[own.name],
             settings,
@@ -98,7 +98,7 @@ def reduce_assays(
     positions = np.flatnonzero(mask)
     pieces = {number: (own.cells, reductions[number].scores) for number, own in enumerate(fitted)}
     scores, observed = _side_by_side(pieces, positions, widths)
-    covariance = _jegnn.fusion_covariance(scores, widths, observed)
+    covariance = _embed.fusion_covariance(scores, widths, observed)
     cells_to_fit = _fused(scores, observed, widths, covariance, positions, context)
     return Reduced(positions, cells_to_fit, fitted, reductions, widths, covariance)
 
@@ -107,7 +107,7 @@ def embed_new_cells(assays: Mapping[int, QueryAssay], fit: Fit, context: Context
     """Embed the cells of ``assays``, which are numbered as the fit's modalities. Return their positions too."""
     pieces = {}
     for number, found in assays.items():
-        scores = _jegnn.reduce_query(found.assay.matrix, fit["lsi"][str(number)], found.present)
+        scores = _embed.reduce_query(found.assay.matrix, fit["lsi"][str(number)], found.present)
         measured = _is_measured(found.assay)
         pieces[number] = found.assay.cells[measured], scores[measured]
     positions, widths = (
@@ -115,7 +115,7 @@ def embed_new_cells(assays: Mapping[int, QueryAssay], fit: Fit, context: Context
         fit["model"]["widths"].tolist(),
     )
     cells = _fused(*_side_by_side(pieces, positions, widths), widths, fit["covariance"], positions, context)
-    return positions, _jegnn.embed_query(cells, fit["model"], send=context.send, device=context.device)
+    return positions, _embed.embed_query(cells, fit["model"], send=context.send, device=context.device)
 
 
 def as_projection(results: Sequence[tuple[np.ndarray, Embedding]], fit: Fit, n_obs: int) -> Projection:
@@ -160,7 +160,7 @@ def _fused(
     positions: np.ndarray,
     context: Context,
 ) -> Cells:
-    patterns = _jegnn.fuse(scores, widths, observed, covariance)
+    patterns = _embed.fuse(scores, widths, observed, covariance)
     # Filled-in components differ from measured ones as one batch does from another.
     batches = np.unique(context.batches[positions] * (patterns.max() + 1) + patterns, return_inverse=True)[1]
     return Cells(scores, batches, None if context.adjacency is None else context.adjacency[positions][:, positions])

@@ -6,7 +6,7 @@ import numpy as np
 from scipy import stats
 
 from .. import _linalg, _slots
-from .._jegnn import State
+from .._embed import State
 from .._slots import Data
 from ._scjegnn_cells import Reduced
 

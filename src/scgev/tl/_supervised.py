@@ -8,15 +8,15 @@ import numpy as np
 import pandas as pd
 
 from .. import _slots
-from .._gev.budget import Budget, default_budget
-from .._gev.fit import Directions, fit_directions
-from .._gev.predictors import Discriminant, restore_predictor
-from .._gev.settings import Settings
-from .._gev.study import Study
 from .._linalg import Matrix, correlate, reciprocal
 from .._messages import warn
+from .._methods.directions.fit import Directions, fit_directions
+from .._methods.directions.settings import Settings
+from .._methods.directions.study import Study
 from .._slots import Assay, Data, Fit, Keys, PerModality, Projection, QueryAssay, Response, Slots
 from .._slots.assays import for_each
+from .._solve.budget import Budget, default_budget
+from .._validate.predictors import Discriminant, restore_predictor
 
 
 def fit_and_write(

@@ -1,1 +1,0 @@
-"""Sparse generalised eigenvectors: targets, solvers, penalty path and cross-validation."""

@@ -1,0 +1,76 @@
+"""The dense block, with products in numpy on the CPU and in torch elsewhere."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+import torch
+
+from ..runtime.device import to_tensor
+from . import dense_kernels
+from .base import Block, Elementwise
+from .kernels import read_only
+from .statistics import Moments
+
+
+@dataclass(frozen=True)
+class DenseBlock(Block):
+    """Rows in C order. float64 values are rounded to float32 only once they are centred."""
+
+    values: np.ndarray
+    device: torch.device
+
+    @property
+    def shape(self) -> tuple[int, int]:  # type: ignore[override]
+        """Rows and columns."""
+        return self.values.shape
+
+    @cached_property
+    def _on_device(self) -> torch.Tensor:
+        return to_tensor(self.values, self.device, self.values.dtype)
+
+    def dot(self, right: np.ndarray) -> np.ndarray:
+        if self.device.type == "cpu":
+            return np.matmul(self.values, right, dtype=self.values.dtype)
+        return (self._on_device @ to_tensor(right, self.device, self.values.dtype)).cpu().numpy()
+
+    def tdot(self, right: np.ndarray) -> np.ndarray:
+        if self.device.type == "cpu":
+            return np.matmul(self.values.T, right, dtype=self.values.dtype)
+        return (self._on_device.T @ to_tensor(right, self.device, self.values.dtype)).cpu().numpy()
+
+    def dense(self, columns: np.ndarray | None = None) -> np.ndarray:
+        return self.select(columns=columns).values
+
+    def select(self, rows: np.ndarray | None = None, columns: np.ndarray | None = None) -> DenseBlock:
+        if columns is None:
+            return self if rows is None else replace(self, values=self.values[rows])
+        rows = np.arange(self.shape[0]) if rows is None else rows
+        out = np.empty((len(rows), len(columns)), self.values.dtype)
+        dense_kernels.take(read_only(self.values), read_only(rows, np.int64), read_only(columns, np.int64), out)
+        return replace(self, values=out)
+
+    def rescaled(self, rows: np.ndarray | None = None, columns: np.ndarray | None = None) -> Block:
+        values = self.values
+        if rows is not None:
+            values = values * rows.astype(values.dtype)[:, None]
+        if columns is not None:
+            values = values * columns.astype(values.dtype)
+        return replace(self, values=values)
+
+    def standardized(self, center: np.ndarray, factor: np.ndarray) -> Block:
+        out = np.empty(self.shape, np.float32)
+        dense_kernels.standardize(read_only(self.values), read_only(center, float), read_only(factor, float), out)
+        return replace(self, values=out)
+
+    def apply(self, function: Elementwise) -> Block:
+        return replace(self, values=function(self.values).astype(self.values.dtype, copy=False))
+
+    def moments(self) -> Moments:
+        sums = np.zeros((2, self.shape[1]))
+        dense_kernels.column_sums(read_only(self.values), sums)
+        mean, squares = sums / self.shape[0]
+        return Moments(self.shape[0], mean + self.values[0], squares - mean**2)
+
+    def _gram_step(self) -> int:
+        return self.shape[1]

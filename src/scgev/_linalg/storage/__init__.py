@@ -1,0 +1,1 @@
+"""Where a matrix lies, and passes over its blocks."""

@@ -1,0 +1,1 @@
+"""Each method says how to fit some training rows."""

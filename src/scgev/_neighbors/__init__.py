@@ -1,0 +1,5 @@
+"""Nearest neighbours."""
+
+from .search import nearest_neighbors
+
+__all__ = ["nearest_neighbors"]

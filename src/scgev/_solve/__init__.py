@@ -1,0 +1,1 @@
+"""The penalised GEV problem, its solvers and its path."""
