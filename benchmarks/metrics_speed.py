@@ -1,20 +1,17 @@
-"""The three NeurIPS 2021 metrics beside scib: python benchmarks/metrics_speed.py [cells].
+"""The three NeurIPS 2021 metrics beside scanpy and scikit-learn: python benchmarks/metrics_speed.py [cells]."""
 
-scib clusters with igraph's Leiden here, as we do, and not with its default, leidenalg.
-"""
-
-import contextlib
-import io
 import sys
-import warnings
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import scanpy as sc
-import scib
 from _timing import measure
 
 import scgev
+
+sys.path.append(str(Path(__file__).parents[1] / "tests"))
+import oracles
 
 
 def prepared(n_obs):
@@ -32,22 +29,19 @@ def ours(adata):
 
 
 def peer(adata, resolutions):
-    with contextlib.redirect_stdout(io.StringIO()):
-        sc.pp.neighbors(adata, use_rep="embedding", transformer="sklearn")
-        _, nmi = scib.me.cluster_optimal_resolution(
-            adata, "cell_type", "cluster", resolutions=resolutions, flavor="igraph", n_iterations=2
-        )
-        cycle = scib.me.cell_cycle(adata, adata, "batch", embed="embedding", recompute_cc=False)
-        return [nmi, cycle, scib.me.silhouette_batch(adata, "batch", "cell_type", "embedding")]
+    return [
+        oracles.nmi(adata, "embedding", resolutions),
+        oracles.cell_cycle_conservation(adata, "embedding"),
+        oracles.batch_asw(adata, "embedding"),
+    ]
 
 
 if __name__ == "__main__":
-    warnings.simplefilter("ignore")
     warm = prepared(11_000)  # large enough to compile the approximate neighbours
     ours(warm)
     peer(warm, [1.0])
     adata = prepared(int(sys.argv[1]) if sys.argv[1:] else 42_492)
-    runs = {"scgev": measure(lambda: ours(adata)), "scib": measure(lambda: peer(adata, list(np.arange(1, 21) / 10)))}
+    runs = {"scgev": measure(lambda: ours(adata)), "peer": measure(lambda: peer(adata, list(np.arange(1, 21) / 10)))}
     columns = ["nmi", "cell_cycle_conservation", "batch_asw", "seconds"]
     table = pd.DataFrame({name: [*run.result, run.seconds] for name, run in runs.items()}, columns).T
-    print(table.round(3).to_string(), f"ratio {runs['scib'].seconds / runs['scgev'].seconds:.1f}", sep="\n")
+    print(table.round(3).to_string(), f"ratio {runs['peer'].seconds / runs['scgev'].seconds:.1f}", sep="\n")

@@ -24,7 +24,7 @@ PRINTED = {
 def joined_pca(mdata):
     parts = []
     for adata in mdata.mod.values():
-        logged = sc.pp.log1p(sc.pp.normalize_total(adata, target_sum=1e4, inplace=False)["X"])
+        logged = sc.pp.log1p(sc.pp.normalize_total(adata, target_sum=1e4, out=True).normalized)
         parts.append(sc.pp.pca(logged, 50))
     return np.hstack(parts)
 

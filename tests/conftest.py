@@ -1,4 +1,3 @@
-import importlib.util
 from pathlib import Path
 
 import matplotlib
@@ -16,13 +15,6 @@ def pytest_runtest_setup(item):
 
         if not torch.cuda.is_available():
             pytest.skip("no CUDA device")
-
-
-def pytest_collection_modifyitems(items):
-    if importlib.util.find_spec("dgl") is None:
-        for item in items:
-            if item.get_closest_marker("dgl") or item.name == "scgev.get.dgl_graph":
-                item.add_marker(pytest.mark.skip("DGL is not installed"))
 
 
 @pytest.fixture(scope="session")

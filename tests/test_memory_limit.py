@@ -4,7 +4,10 @@ import re
 import subprocess
 import sys
 
+import psutil
 import pytest
+
+from scgev._linalg.runtime import memory
 
 SCRIPT = """
 import resource
@@ -46,3 +49,20 @@ def test_requests_past_the_cap_are_refused():
     )
     assert all(float(needed.replace(",", "")) > float(available) for _, needed, available in refusals)
     assert all(float(available) < 2.1 for _, _, available in refusals)
+
+
+@pytest.mark.parametrize(
+    ("membership", "file"),
+    [
+        ("0::/slurm/job/step", "slurm/job/memory.max"),
+        ("4:memory:/slurm/job/step", "memory/slurm/memory.limit_in_bytes"),
+    ],
+)
+def test_the_limit_of_an_enclosing_control_group_binds(membership, file, tmp_path, monkeypatch):
+    (tmp_path / file).parent.mkdir(parents=True)
+    (tmp_path / file).write_text(f"{psutil.Process().memory_info().rss + 10**8}\n")
+    (tmp_path / "memory.max").write_text("max\n")
+    (tmp_path / "cgroup").write_text(f"7:cpu:/other\n{membership}\n")
+    monkeypatch.setattr(memory, "_MEMBERSHIP", tmp_path / "cgroup")
+    monkeypatch.setattr(memory, "_CGROUPS", tmp_path)
+    assert memory.available_memory() == pytest.approx(10**8, rel=0.2)

@@ -1,7 +1,7 @@
 """Files as other programs wrote them run through the functions that suit them."""
 
-from importlib.metadata import version
-
+import anndata as ad
+import h5py
 import mudata as md
 import numpy as np
 import pytest
@@ -33,7 +33,7 @@ def assert_embedded(data, *keys):
 
 
 def test_10x_cite_seq(shared_data):
-    adata = with_logs(sc.read_10x_h5(shared_data / "user_files/10x_pbmc1k_citeseq.h5", gex_only=False))
+    adata = with_logs(sc.io.read_10x_h5(shared_data / "user_files/10x_pbmc1k_citeseq.h5", gex_only=False))
     scgev.tl.scjegnn(adata, n_steps=40)
     scgev.tl.gev_cca(adata, ("rna", "protein"), n_comps=2)
     scgev.pp.cell_cycle(adata)
@@ -42,23 +42,29 @@ def test_10x_cite_seq(shared_data):
 
 
 def test_10x_matrix_folder(shared_data):
-    adata = with_logs(sc.read_10x_mtx(shared_data / "user_files/10x_v3_mtx"))
+    adata = with_logs(sc.io.read_10x_mtx(shared_data / "user_files/10x_v3_mtx"))
     scgev.pp.lsi(adata)
     scgev.tl.scjegnn(adata, n_steps=40)
     assert_embedded(adata, "X_lsi", "X_scjegnn")
 
 
 def test_h5ad_of_anndata_0_5(shared_data):
-    adata = sc.read_h5ad(shared_data / "user_files/anndata_0.5_pbmc68k_reduced.h5ad")
+    adata = sc.io.read_h5ad(shared_data / "user_files/anndata_0.5_pbmc68k_reduced.h5ad")
     scgev.tl.gev_sir(adata)
     scgev.tl.gev_lda(adata, "bulk_labels")
     assert_embedded(adata, "X_gev_sir", "X_gev_lda")
     assert scgev.get.summary(adata, "gev_lda")["supported"]
 
 
-@pytest.mark.skipif(not version("mudata").startswith("0.3"), reason="mudata 0.4 cannot read this file")
+@pytest.mark.filterwarnings("ignore::anndata.OldFormatWarning")
 def test_h5mu_of_2020(shared_data):
-    mdata = with_logs(md.read_h5mu(shared_data / "user_files/muon_2020_pbmc_rna_atac.h5mu"))
+    # mudata no longer reads this file whole.
+    with h5py.File(shared_data / "user_files/muon_2020_pbmc_rna_atac.h5mu") as file:
+        parts = {
+            name: {slot: ad.io.read_elem(own[slot]) for slot in ("X", "obs", "var")}
+            for name, own in file["mod"].items()
+        }
+    mdata = with_logs(md.MuData({name: ad.AnnData(**part) for name, part in parts.items()}))
     scgev.pp.lsi(mdata)
     scgev.tl.scjegnn(mdata, n_steps=40)
     scgev.tl.gev_cca(mdata, ("rna", "atac"))
@@ -67,7 +73,7 @@ def test_h5mu_of_2020(shared_data):
 
 
 def test_neurips_files_with_counts_in_a_layer(shared_data):
-    atac, rna = map(sc.read_h5ad, sorted((shared_data / "downloads/bmmc_multiome_small").iterdir()))
+    atac, rna = map(sc.io.read_h5ad, sorted((shared_data / "downloads/bmmc_multiome_small").iterdir()))
     mdata = md.MuData({"ATAC": atac, "GEX": rna})
     scgev.tl.scjegnn(mdata, batch_key="batch", label_key="cell_type", n_steps=40)
     assert_embedded(mdata, "X_scjegnn")

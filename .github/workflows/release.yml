@@ -17,12 +17,9 @@ jobs:
       - uses: actions/checkout@v4
         with:
           persist-credentials: false
-      - uses: actions/setup-python@v5
-        with:
-          python-version: "3.11"
-      - run: pip install build twine
-      - run: python -m build
-      - run: twine check --strict dist/*
+      - uses: astral-sh/setup-uv@v7
+      - run: uv build
+      - run: uvx twine check --strict dist/*
       - name: Check that the tag is the package's version
         run: test -f "dist/scgev-${GITHUB_REF_NAME#v}.tar.gz"
       - uses: actions/upload-artifact@v4

@@ -16,18 +16,13 @@ jobs:
     strategy:
       fail-fast: false
       matrix:
-        include:
-          - { python: "3.11", target: test }
-          - { python: "3.12", target: test-next }
-          - { python: "3.11", target: docs }
+        target: [test, test-install, docs]
     steps:
       - uses: actions/checkout@v4
         with:
           persist-credentials: false
-      - uses: actions/setup-python@v5
-        with:
-          python-version: ${{ matrix.python }}
+      - uses: astral-sh/setup-uv@v7
       - run: make ${{ matrix.target }}
         env:
-          # torch's CPU build: the CUDA build is several GB, and the runner has no GPU.
-          PIP_EXTRA_INDEX_URL: https://download.pytorch.org/whl/cpu
+          # The CUDA build of torch is several GB, and the runner has no GPU.
+          UV_TORCH_BACKEND: cpu

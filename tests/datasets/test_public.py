@@ -127,3 +127,18 @@ def test_embryoid_body_on_a_stand_in(served, monkeypatch, tmp_path):
     assert list(adata.obs["day"]) == list(np.repeat([0, 6, 12, 18, 24], 6))
     assert list(adata.var["gene_ids"]) == [f"ENSG{i}" for i in range(5)]
     np.testing.assert_array_equal(adata.X[-6:].toarray(), COUNTS.toarray())
+
+
+def test_a_broken_download_without_a_checksum_is_not_cached(served, tmp_path):
+    whole = gzip.compress(np.random.default_rng(0).bytes(1000))
+    for broken, error in (whole[:500], EOFError), (b"<html>Try again later</html>", gzip.BadGzipFile):
+        (served[0] / _public._BMMC).write_bytes(broken)
+        with pytest.raises(error):
+            scgev.datasets.bmmc_multiome()
+        assert list((tmp_path / "cache" / "bmmc_multiome").iterdir()) == []
+
+
+def test_cached_files_have_the_mode_of_any_new_file(served, monkeypatch):
+    (stand_in := served[0] / "genes.txt").write_text("A")
+    trust(monkeypatch, stand_in)
+    assert _public._fetch("snare_cortex", "genes.txt").stat().st_mode == stand_in.stat().st_mode

@@ -1,11 +1,11 @@
 import random
 import runpy
-import warnings
 from pathlib import Path
 
 import anndata as ad
 import mudata
 import numpy as np
+import oracles
 import pandas as pd
 import pytest
 import scanpy as sc
@@ -34,33 +34,24 @@ def adata(simulated):
     return simulated.copy()
 
 
-@pytest.fixture
-def scib():
-    with warnings.catch_warnings(action="ignore"):
-        yield pytest.importorskip("scib")
-
-
-def test_graph_and_nmi_equal_scib(adata, scib):
-    sc.pp.neighbors(adata, use_rep="pcs")
+def test_graph_and_nmi_equal_scanpy(adata):
+    expected = oracles.nmi(adata, "pcs")
     assert abs(connectivities(adata.obsm["pcs"], np.random.default_rng(0)) - adata.obsp["connectivities"]).max() < 1e-3
-    _, expected = scib.me.cluster_optimal_resolution(
-        adata, "cell_type", "cluster", resolutions=np.arange(1, 21) / 10, flavor="igraph", n_iterations=2
-    )
     assert scgev.metrics.nmi(adata, "pcs", "cell_type") == pytest.approx(expected, abs=0.02)
 
 
 @pytest.mark.parametrize("key", ["pcs", "noise"])
-def test_cell_cycle_conservation_equals_scib(adata, scib, key):
-    expected = scib.me.cell_cycle(adata, adata, "batch", embed=key, recompute_cc=False)
+def test_cell_cycle_conservation_equals_its_definition(adata, key):
+    expected = oracles.cell_cycle_conservation(adata, key)
     assert scgev.metrics.cell_cycle_conservation(adata, key, batch_key="batch") == pytest.approx(expected, abs=0.005)
 
 
-def test_batch_asw_equals_scib_with_awkward_groups(adata, scib, monkeypatch):
+def test_batch_asw_equals_scikit_learn_with_awkward_groups(adata, monkeypatch):
     adata.obs = adata.obs.astype({"cell_type": str, "batch": str})
     adata.obs.loc[adata.obs_names[:5], "cell_type"] = "in one batch"
     adata.obs.loc[adata.obs_names[[6, -1]], "cell_type"] = "one cell a batch"
     adata.obs.loc[adata.obs_names[7], "batch"] = "of one cell"
-    expected = scib.me.silhouette_batch(adata, "batch", "cell_type", "pcs")
+    expected = oracles.batch_asw(adata, "pcs")
     assert scgev.metrics.batch_asw(adata, "pcs", **KEYS) == pytest.approx(expected, abs=1e-5)
     monkeypatch.setattr("scgev.metrics._batch_asw.MAX_SILHOUETTES_PER_TYPE", 50)
     assert 0 < abs(scgev.metrics.batch_asw(adata, "pcs", **KEYS) - expected) < 0.02
@@ -112,9 +103,16 @@ def test_embedding_of_one_modality_scores_the_cells_that_it_covers(adata):
     np.testing.assert_allclose(table, scgev.metrics.benchmark(mdata["rna"], "pcs", **KEYS, panel=False))
 
 
-def test_what_does_not_apply_is_nan(adata):
+def test_what_does_not_apply_is_nan_with_its_reason(adata):
     bare = ad.AnnData(obs=adata.obs[["cell_type"]].assign(batch="one"), obsm={"pcs": adata.obsm["pcs"]})
-    row = scgev.metrics.benchmark(bare, "pcs", **KEYS, panel=False).loc["pcs"]
+    with pytest.warns(UserWarning, match="not applicable: the scored cells come from one batch"):
+        table = scgev.metrics.benchmark(bare, "pcs", **KEYS, panel=False)
+    row, reasons = table.loc["pcs"], table.attrs["not_applicable"]
+    assert "one batch" in reasons["batch_asw"]
+    assert "genes" in reasons["cell_cycle_conservation"]
+    assert "one batch" in scgev.pl.benchmark(table, show=False).get_supxlabel()
+    with pytest.warns(UserWarning, match="no cell type occurs in two batches"):
+        assert np.isnan(scgev.metrics.batch_asw(bare, "pcs", label_key="cell_type", batch_key="cell_type"))
     assert row[["batch_asw", "cell_cycle_conservation"]].isna().all()
     assert row["average"] == row["nmi"]
     with pytest.raises(ValueError, match="too few cell-cycle genes"):
@@ -129,19 +127,24 @@ def test_says_when_scored_on_training_labels(adata):
         table = scgev.metrics.benchmark(adata, ["X_scjegnn", "pcs"], **KEYS, panel=False)
     assert table["labels_seen"].tolist() == [0.75, 0]
     assert "X_scjegnn*" in scgev.pl.benchmark(table, show=False).axes[0].get_yticklabels()[0].get_text()
-    assert not scgev.metrics.benchmark(adata, "X_scjegnn", **KEYS, mask_obs=hidden, panel=False)["labels_seen"].any()
+    assert not scgev.metrics.benchmark(adata, "X_scjegnn", label_key="cell_type", mask_obs=hidden, panel=False)[
+        "labels_seen"
+    ].any()
     assert not scgev.metrics.benchmark(adata, "X_scjegnn", label_key="true_phase", panel=False)["labels_seen"].any()
 
 
 @pytest.mark.parametrize("n_batches", [2, 1])
 def test_panel_comes_from_scib_metrics(adata, n_batches):
-    pytest.importorskip("scib_metrics")
     # Groups of one size spare JAX from compiling for each.
     adata = adata[
         adata.obs[adata.obs["cell_type"].isin(["type1", "type2"])].groupby("cell_type", observed=True).head(50).index
     ].copy()
     adata.obs["batch"] = adata.obs.groupby("cell_type", observed=True).cumcount() % n_batches
-    row = scgev.metrics.benchmark(adata, "pcs", **KEYS).loc["pcs"]
+    table = scgev.metrics.benchmark(adata, "pcs", label_key="cell_type", batch_key="batch" if n_batches > 1 else None)
+    row = table.loc["pcs"]
+    drawn = {label.get_text() for ax in scgev.pl.benchmark(table, show=False).axes for label in ax.get_xticklabels()}
+    assert ("average" in drawn) == (n_batches == 1)
+    assert list(table.attrs["not_applicable"]) == row.index[row.isna()].tolist()
     expected = (1 + silhouette_score(adata.obsm["pcs"], adata.obs["cell_type"])) / 2
     assert row["silhouette_label"] == pytest.approx(expected, abs=1e-4)
     batch_metrics = ["batch_asw", "bras", "ilisi", "kbet", "graph_connectivity", "pcr_comparison", "batch_correction"]

@@ -22,11 +22,12 @@ def logged(counts):
     return adata
 
 
-def test_matches_scanpy_from_counts_and_from_logs(rna):
+@pytest.mark.parametrize("seed", [lambda: 0, lambda: 7, lambda: np.random.default_rng(3)])
+def test_matches_scanpy_from_counts_and_from_logs(rna, seed):
     theirs = logged(rna)
-    sc.tl.score_genes_cell_cycle(theirs, s_genes=list(S_GENES), g2m_genes=list(G2M_GENES))
+    sc.tl.score_genes_cell_cycle(theirs, s_genes=list(S_GENES), g2m_genes=list(G2M_GENES), rng=seed())
     for ours in (rna, logged(rna)):
-        scgev.pp.cell_cycle(ours)
+        scgev.pp.cell_cycle(ours, rng=seed())
         assert_allclose(ours.obs[SCORES], theirs.obs[SCORES], atol=1e-4)
         assert ours.obs["phase"].tolist() == theirs.obs["phase"].tolist()
 

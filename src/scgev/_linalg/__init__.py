@@ -5,7 +5,7 @@ from .blocks.statistics import Moments, NonFiniteError, Profile, reciprocal
 from .correlation import correlate, correlate_features
 from .matrix import Matrix
 from .normalize import TARGET_SUM, inverse_document_frequency, log_normalized, tfidf
-from .runtime.device import resolve_device
+from .runtime.device import resolve_device, torch_defaults
 from .runtime.memory import require_memory
 from .runtime.threads import map_in_threads, serial_blas
 from .svd import SVD, truncated_svd
@@ -28,5 +28,6 @@ __all__ = [
     "resolve_device",
     "serial_blas",
     "tfidf",
+    "torch_defaults",
     "truncated_svd",
 ]

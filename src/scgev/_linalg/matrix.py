@@ -16,7 +16,7 @@ from .runtime.device import resolve_device
 from .runtime.memory import require_memory
 from .storage.joining import join_parts
 from .storage.passes import Part, run_pass
-from .storage.sources import Chunk, open_source
+from .storage.sources import Chunk, on_host, open_source
 
 # A float64 total, and a float32 result in flight for each of a few threads.
 _BYTES_PER_REDUCED_VALUE = 24
@@ -31,6 +31,7 @@ class Matrix:
     """
 
     def __init__(self, data: Any, device: str | torch.device = "auto") -> None:
+        data = on_host(data)
         if len(data.shape) != 2 or 0 in data.shape:
             raise ValueError(f"Expected a matrix with at least one row and one column, not shape {data.shape}.")
         if data.dtype.kind not in "biuf":

@@ -1,7 +1,8 @@
 """The only code that reads, aligns, checks and writes AnnData and MuData."""
 
 from .assays import AUTO, Assay, MaskVar, PerModality, read_assay, read_assays, shared_cells
-from .columns import Data, has_column, read_column, read_embedding, read_graph, read_mask_obs, require_data
+from .calls import Key, public
+from .columns import Data, has_column, names_of, read_column, read_embedding, read_graph, read_mask_obs, require_data
 from .cycle import CYCLE_COLUMNS, TooFewCycleGenesError, read_cell_cycle, score_cell_cycle
 from .design import (
     Groups,
@@ -25,6 +26,7 @@ __all__ = [
     "Data",
     "Fit",
     "Groups",
+    "Key",
     "Keys",
     "MaskVar",
     "PerModality",
@@ -38,7 +40,9 @@ __all__ = [
     "has_column",
     "label_column",
     "make_fit",
+    "names_of",
     "prepare",
+    "public",
     "read_assay",
     "read_assays",
     "read_cell_cycle",

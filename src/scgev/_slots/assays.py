@@ -11,12 +11,13 @@ import pandas as pd
 import torch
 
 from .._linalg import Matrix, NonFiniteError
-from .columns import Data, as_mask, frame_column, not_found
+from .calls import Key
+from .columns import Data, as_mask, frame_column, names_of, not_found, within
 from .modalities import Modality, choose_modalities, list_modalities
 from .values import Kind, classify, describe
 
 type PerModality[T] = T | Mapping[str, T]
-type MaskVar = str | np.ndarray | None
+type MaskVar = Key | np.ndarray | None
 
 #: The default of ``mask_var``: ``var["highly_variable"]`` where it exists.
 AUTO = "auto"
@@ -50,7 +51,7 @@ class Assay:
     @property
     def var_names(self) -> np.ndarray:
         """The names of the matrix's columns."""
-        return self.source.adata.var_names[self.columns].to_numpy(object)
+        return names_of(self.source.adata.var)[self.columns].to_numpy(object)
 
     @cached_property
     def values(self) -> Kind:
@@ -65,7 +66,7 @@ class Assay:
 
     def record(self) -> dict[str, Any]:
         """Return what `read_query` needs; store it in the fit."""
-        every_name = self.source.adata.var_names
+        every_name = names_of(self.source.adata.var)
         return {
             "name": self.name,
             "kind": self.kind,
@@ -175,9 +176,11 @@ def choose_layer(source: Modality, layer: str | None, preferred: str | None) -> 
     layers = source.adata.layers
     if layer is None:
         layer = preferred if preferred and preferred in layers else None
-    elif layer not in layers:
+    elif layer == "X" and layer not in layers:
+        layer = None
+    elif (layer := within(layer, "layers", layers)) not in layers:
         raise not_found(layer, f"the layers of {source.label}", layers)
-    if layer is None and not source.adata.is_view and source.adata.X is None:
+    if layer is None and source.adata.X is None:
         raise ValueError(f"`X` is empty in {source.label}. Name a `layer`.")
     return layer
 
@@ -188,7 +191,7 @@ def _choose_columns(source: Modality, mask_var: MaskVar) -> np.ndarray:
     if mask_var is None or (is_default and "highly_variable" not in var.columns):
         return columns
     if isinstance(mask_var, str):
-        name = "highly_variable" if is_default else mask_var
+        name = "highly_variable" if is_default else within(mask_var, "var", var.columns)
         if name not in var.columns:
             raise not_found(name, f"`var` of {source.label}", var.columns)
         mask_var = frame_column(var, name)
@@ -211,7 +214,7 @@ def load_assay(source: Modality, layer: str | None, columns: np.ndarray, device:
     except NonFiniteError as error:
         raise ValueError(
             f"{'X' if layer is None else f'Layer {layer!r}'} of {source.label} has NaN or infinity, first at cell "
-            f"{adata.obs_names[error.row]!r} and feature {adata.var_names[columns[error.column]]!r}. "
+            f"{names_of(adata.obs)[error.row]!r} and feature {names_of(adata.var)[columns[error.column]]!r}. "
             "Remove or impute those values, or leave the features out with `mask_var`."
         ) from None
     return Assay(source, matrix, source.cells, columns, layer)

@@ -1,7 +1,8 @@
 """Finding annotations of cells, wherever in the object they are kept."""
 
 import difflib
-from collections.abc import Iterable
+import re
+from collections.abc import Container, Iterable
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,8 @@ import pandas as pd
 from anndata import AnnData
 from mudata import MuData
 from scipy import sparse
+
+from .._linalg import Matrix
 
 type Data = AnnData | MuData
 
@@ -37,6 +40,16 @@ def frame_column(frame: Any, key: str) -> pd.Series:
     return frame[key].reset_index(drop=True)
 
 
+def names_of(frame: Any) -> pd.Index:
+    """Return the names of ``obs`` or ``var``, also where ``read_lazy`` left them on disk."""
+    return frame.index if isinstance(frame, pd.DataFrame) else frame.true_index
+
+
+def within(key: str, slot: str, names: Container[Any]) -> str:
+    """Drop the ``"slot."`` of an accessor's spelling, unless it is part of a name."""
+    return key if key in names else key.removeprefix(f"{slot}.")
+
+
 def modalities_of(data: Data) -> dict[str, AnnData]:
     """Return a MuData's modalities; an AnnData has none."""
     return dict(data.mod) if isinstance(data, MuData) else {}
@@ -44,12 +57,12 @@ def modalities_of(data: Data) -> dict[str, AnnData]:
 
 def cell_positions(data: Data, name: str) -> np.ndarray:
     """Return where in ``data.obs`` each cell of a modality stands."""
-    own = data.mod[name].obs_names
-    if own.equals(data.obs_names):
+    own, every = names_of(data.mod[name].obs), names_of(data.obs)
+    if own.equals(every):
         return np.arange(len(own))
-    if not (own.is_unique and data.obs_names.is_unique):
+    if not (own.is_unique and every.is_unique):
         raise ValueError("Modalities are aligned by cell name, but the names repeat. Call `obs_names_make_unique()`.")
-    positions = data.obs_names.get_indexer(own)
+    positions = every.get_indexer(own)
     if (positions < 0).any():
         raise ValueError(f"Modality {name!r} has cells that the MuData does not list. Call `mdata.update()` first.")
     return positions
@@ -73,7 +86,7 @@ def _holders(data: Data, key: str) -> tuple[list[str], str]:
 
 
 def has_column(data: Data, key: str) -> bool:
-    """Tell whether `read_column` finds ``key``."""
+    """Tell whether ``key`` is a column of the object's ``obs``, or of a modality's."""
     return key in data.obs.columns or bool(_holders(data, key)[0])
 
 
@@ -84,7 +97,10 @@ def read_column(data: Data, key: str) -> pd.Series:
     """
     if not isinstance(key, str):
         raise TypeError(f"Expected the name of a column in `obs`, not {type(key).__name__}.")
+    key = key if has_column(data, key) else key.removeprefix("obs.")
     if not has_column(data, key):
+        if (values := _read_vector(data, key)) is not None:
+            return _cleaned(values).rename(key)
         raise not_found(key, "`obs`", column_names(data))
     holders, name = _holders(data, key)
     if not holders:
@@ -102,6 +118,32 @@ def read_column(data: Data, key: str) -> pd.Series:
         if len(both) < len(other):
             merged = pd.concat([merged, other.drop(both)])
     return merged.reindex(range(data.n_obs)).rename(key)
+
+
+def _read_vector(data: Data, key: str) -> pd.Series | None:
+    """Read one column of ``obsm``, as "obsm.X_pca.0", or one feature, as "X[:,CD4]" or "layers.counts[:,CD4]"."""
+    modality, _, rest = key.partition(":")
+    if modality in modalities_of(data):
+        own = _read_vector(data.mod[modality], rest)
+        return None if own is None else own.set_axis(cell_positions(data, modality)).reindex(range(data.n_obs))
+    if found := re.fullmatch(r"obsm\.(.+)\.([^.]+)", key):
+        values, cells = _find_aligned(data, "obsm", found[1])
+        table = values if isinstance(values, pd.DataFrame) else pd.DataFrame(_dense(values))
+        if found[2] not in (names := list(map(str, table.columns))) and not found[2].isdigit():
+            raise not_found(found[2], f"`obsm[{found[1]!r}]`", names)
+        column = table.iloc[:, names.index(found[2]) if found[2] in names else int(found[2])]
+        return column.set_axis(cells).reindex(range(data.n_obs))
+    if (found := re.fullmatch(r"(?:X|layers\.(.+))\[:, ?(.+)\]", key)) and isinstance(data, AnnData):
+        if found[2] not in (names := names_of(data.var)):
+            raise not_found(found[2], "`var_names`", names)
+        matrix = Matrix(data.X if found[1] is None else data.layers[found[1]], "cpu")
+        return pd.Series(matrix.dense(names.get_indexer_for([found[2]])[:1])[:, 0])
+    return None
+
+
+def _dense(values: Any) -> np.ndarray:
+    values = values.compute() if hasattr(values, "__dask_graph__") else values
+    return values.toarray() if sparse.issparse(values) else np.asarray(values)
 
 
 def _cleaned(column: pd.Series) -> pd.Series:
@@ -138,8 +180,9 @@ def read_mask_obs(data: Data, mask_obs: str | np.ndarray | None) -> np.ndarray:
 
 def _find_aligned(data: Data, slot: str, key: str) -> tuple[Any, np.ndarray]:
     """Find ``key`` or ``"modality:key"`` in ``obsm`` or ``obsp``, and the cells that it covers."""
+    key = within(key, slot, getattr(data, slot))
     if key in getattr(data, slot):
-        return getattr(data, slot)[key], np.arange(data.n_obs)
+        return _loaded(getattr(data, slot)[key]), np.arange(data.n_obs)
     places = {f"{name}:{own}": (name, own) for name, mod in modalities_of(data).items() for own in getattr(mod, slot)}
     matches = [full for full, (_, own) in places.items() if key in (full, own)]
     if not matches:
@@ -147,13 +190,17 @@ def _find_aligned(data: Data, slot: str, key: str) -> tuple[Any, np.ndarray]:
     if len(matches) > 1:
         raise ValueError(f"Several modalities have {key!r} in `{slot}`. Choose one of {matches}.")
     name, own = places[matches[0]]
-    return getattr(data.mod[name], slot)[own], cell_positions(data, name)
+    return _loaded(getattr(data.mod[name], slot)[own]), cell_positions(data, name)
+
+
+def _loaded(values: Any) -> Any:
+    return values.to_memory() if hasattr(values, "to_memory") else values
 
 
 def read_embedding(data: Data, key: str) -> np.ndarray:
     """Return an entry of ``obsm`` for every cell, with NaN for cells that its modality lacks."""
     values, cells = _find_aligned(data, "obsm", key)
-    values = values.toarray() if sparse.issparse(values) else np.asarray(values)
+    values = _dense(np.ma.filled(values.astype(float), np.nan) if np.ma.isMaskedArray(values) else values)
     embedding = np.full((data.n_obs, values[:1].size), np.nan, np.float32)
     embedding[cells] = values.reshape(len(cells), -1)
     return embedding

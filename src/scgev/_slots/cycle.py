@@ -8,7 +8,7 @@ import torch
 
 from .._linalg import log_normalized
 from .assays import choose_layer, load_assay
-from .columns import Data, frame_column, has_column, read_column
+from .columns import Data, frame_column, has_column, names_of, read_column
 from .cycle_genes import G2M_GENES, S_GENES
 from .modalities import Modality, list_modalities
 from .writing import spread
@@ -34,19 +34,18 @@ def _find_genes(source: Modality, phases: list[pd.Index]) -> list[np.ndarray]:
     """Mark each phase's genes, by ``var_names`` or by the symbol column that has most of them."""
     var = source.adata.var
     spellings = [
-        source.adata.var_names,
+        names_of(var),
         *(frame_column(var, key) for key in var.columns if str(key).lower() in _SYMBOL_COLUMNS),
     ]
     own = (_symbols(np.asarray(names)[source.columns]) for names in spellings)
     return max(([names.isin(genes) for genes in phases] for names in own), key=np.sum)
 
 
-def _contrast(genes: np.ndarray, means: np.ndarray, n_controls: int, seed: int) -> np.ndarray:
+def _contrast(genes: np.ndarray, means: np.ndarray, n_controls: int, rng: np.random.Generator) -> np.ndarray:
     """Weigh the genes' mean against that of controls drawn from the same bins of expression, as scanpy draws them."""
-    draw = np.random.RandomState(seed)
     bins = pd.Series(means).rank(method="min").to_numpy() // max(round(len(means) / (_N_BINS - 1)), 1)
-    controls = np.zeros(len(means), bool)
-    for own in np.unique(bins[genes]):
+    controls, occupied = np.zeros(len(means), bool), np.unique(bins[genes])
+    for own, draw in zip(occupied, rng.spawn(len(occupied)), strict=True):
         pool = np.flatnonzero(bins == own)
         controls[pool[draw.choice(len(pool), n_controls, replace=False)] if n_controls < len(pool) else pool] = True
     controls &= ~genes
@@ -84,9 +83,8 @@ def score_cell_cycle(
     matrix = assay.matrix
     if assay.values == "counts":
         matrix = log_normalized(matrix, matrix.profile().row_sums)
-    seed = int(rng) if isinstance(rng, int | np.integer) else int(np.random.default_rng(rng).integers(2**31))
     means, n_controls = matrix.moments().mean, min(map(len, phases))
-    weights = np.column_stack([_contrast(found, means, n_controls, seed) for found in genes])
+    weights = np.column_stack([_contrast(found, means, n_controls, np.random.default_rng(rng)) for found in genes])
     return spread(matrix.dot(weights).astype(float), assay.cells, data.n_obs)
 
 

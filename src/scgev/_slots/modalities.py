@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
-from .columns import Data, cell_positions, frame_column, modalities_of, not_found
+from .columns import Data, cell_positions, frame_column, modalities_of, names_of, not_found
 
 _ALIASES = {
     "rna": ("rna", "gex", "gene expression", "mrna", "genes", "expression"),
@@ -42,7 +42,7 @@ class Modality:
     def repeated_names(self) -> np.ndarray:
         """Mark, over all of ``var``, the features whose name occurs twice within this modality."""
         repeated = np.zeros(self.adata.n_vars, bool)
-        repeated[self.columns] = self.adata.var_names[self.columns].duplicated(keep=False)
+        repeated[self.columns] = names_of(self.adata.var)[self.columns].duplicated(keep=False)
         return repeated
 
 
@@ -66,17 +66,17 @@ def list_modalities(data: Data, *, split: bool) -> list[Modality]:
     for name, adata in modalities_of(data).items():
         if not isinstance(adata, AnnData):
             raise TypeError(f"Modality {name!r} is itself a MuData. Pass it alone, or flatten the object.")
-        kind = _kind([name, *_feature_types(adata)], adata.var_names, "other")
+        kind = _kind([name, *_feature_types(adata)], names_of(adata.var), "other")
         found.append(Modality(name, kind, adata, name, cell_positions(data, name), np.arange(adata.n_vars)))
     if found:
         return found
     cells, types = np.arange(data.n_obs), _feature_types(data)
     if split and len(types) > 1:
         return [
-            Modality(name, _kind([name], data.var_names[columns], "other"), data, None, cells, columns)
+            Modality(name, _kind([name], names_of(data.var)[columns], "other"), data, None, cells, columns)
             for name, columns in types.items()
         ]
-    kind = _kind(list(types), data.var_names, "rna")
+    kind = _kind(list(types), names_of(data.var), "rna")
     return [Modality(kind, kind, data, None, cells, np.arange(data.n_vars))]
 
 

@@ -10,7 +10,7 @@ import torch
 
 from .._messages import warn
 from .assays import Assay, PerModality, choose_layer, fingerprint, for_each, load_assay
-from .columns import Data
+from .columns import Data, names_of
 from .modalities import Modality, list_modalities
 from .values import check_same_scale
 
@@ -50,7 +50,7 @@ def read_query(
             if not optional or not any(sources):
                 raise ValueError(
                     f"The query has none of the fit's {record['name']!r} features, such as "
-                    f"{list(record['var_names'][:3])}; its own begin {list(query.var_names[:3])}. Use the same names."
+                    f"{list(record['var_names'][:3])}; its own begin {list(names_of(query.var)[:3])}."
                 )
             found.append(None)
             continue
@@ -73,7 +73,7 @@ def _pair_up(available: list[Modality], records: Sequence[Record]) -> list[Modal
     overlap = np.zeros((len(records), len(available)))
     for i, record in enumerate(records):
         for j, source in enumerate(available):
-            shared = pd.Index(record["var_names"]).isin(source.adata.var_names[source.columns]).sum()
+            shared = pd.Index(record["var_names"]).isin(names_of(source.adata.var)[source.columns]).sum()
             overlap[i, j] = np.inf if source.key == record["name"] else shared
     sources: list[Modality | None] = [None] * len(records)
     while overlap.max() > 0:
@@ -84,9 +84,9 @@ def _pair_up(available: list[Modality], records: Sequence[Record]) -> list[Modal
 
 def _align(source: Modality, record: Record, importance: np.ndarray) -> np.ndarray:
     """Return each recorded feature's position in the query's ``var``, or -1."""
-    if fingerprint(source.adata.var_names) == record["fingerprint"]:
+    if fingerprint(names_of(source.adata.var)) == record["fingerprint"]:
         return np.asarray(record["columns"])
-    names, own = pd.Index(record["var_names"]), source.adata.var_names[source.columns]
+    names, own = pd.Index(record["var_names"]), names_of(source.adata.var)[source.columns]
     repeated, needed = own.duplicated(keep=False), importance > 0
     ambiguous = names.isin(own[repeated]) | (record["repeated"] & names.isin(own))
     if (ambiguous & needed).any():

@@ -1,9 +1,10 @@
 """Compiled steps on a few rows of a Gram matrix, without the copies that numpy would make of them."""
 
 import numpy as np
-from numba import njit
 
-kernel = njit(cache=True, nogil=True, fastmath={"reassoc", "contract", "nsz"}, error_model="numpy")
+from .._linalg.runtime.compilation import compiled
+
+kernel = compiled(fastmath={"reassoc", "contract", "nsz"})
 
 
 @kernel

@@ -1,6 +1,5 @@
 """The simulation design for sparse canonical correlation analysis of Molho (2022)."""
 
-import warnings
 from typing import Literal
 
 import numpy as np
@@ -65,8 +64,7 @@ def simulate_cca(
     Y += (X @ U * rho + Y @ V * (np.sqrt(1 - rho**2) - 1)) @ (sigma @ V).T
     second = annotated(Y, V)
     second.var_names = [f"peak{j}" for j in position]
-    with warnings.catch_warnings(action="ignore", category=FutureWarning):  # about columns, and there are none
-        return MuData({"x": annotated(X, U), "y": second})
+    return MuData({"x": annotated(X, U), "y": second})
 
 
 def _directions(order: np.ndarray, sigma: np.ndarray, rng: np.random.Generator) -> np.ndarray:

@@ -7,9 +7,10 @@ Cell i has a Poisson count of feature j with the mean ``depth[i] * profile[batch
 from collections.abc import Callable
 from dataclasses import dataclass
 
-import numba
 import numpy as np
 from scipy import optimize, sparse, special
+
+from .._linalg.runtime.compilation import compiled
 
 _CHUNK_ENTRIES = 2**24
 # Uniform noise on the logit of each entry makes the counts overdispersed.
@@ -64,7 +65,7 @@ def _depth_for(model: CountModel, density: float, rng: np.random.Generator) -> f
     return float(np.exp(optimize.brentq(lambda x: -np.expm1(-np.exp(x) * rates).mean() - density, -40, 40, xtol=1e-3)))
 
 
-@numba.njit(cache=True, nogil=True, fastmath=True)
+@compiled(fastmath=True)
 def _draw_rows(
     cumulative: np.ndarray,
     types: np.ndarray,

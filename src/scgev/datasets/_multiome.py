@@ -1,7 +1,5 @@
 """A simulated multiome with known cell types, batches and cell states."""
 
-import warnings
-
 import numpy as np
 import pandas as pd
 from anndata import AnnData
@@ -93,8 +91,7 @@ def simulate_multiome(
             var = pd.DataFrame(index=names[name])
             model = _model(name, var.index, batches, types, sites, lineage, shared, batch_effect, stream)
             modalities[name] = AnnData(draw_counts(model, densities[name], stream), obs=cells.copy(), var=var)
-    with warnings.catch_warnings(action="ignore", category=FutureWarning):  # about columns, and there are none yet
-        mdata = MuData(modalities)
+    mdata = MuData(modalities)
 
     donors = _numbered("d", n_batches)
     site_names = _numbered("s", sites[-1] + 1)[sites]

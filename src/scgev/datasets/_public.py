@@ -1,8 +1,6 @@
 """Public data sets, downloaded once and then read from a cache."""
 
-import gzip
 import os
-import shutil
 import tempfile
 import warnings
 import zipfile
@@ -96,8 +94,8 @@ def bmmc_multiome_small() -> MuData:
 def bmmc_multiome() -> MuData:
     """Human bone marrow multiome of the NeurIPS 2021 competition: 69,249 cells, 13,431 genes and 116,490 peaks.
 
-    Data and labels are from Luecken et al. (2021), GEO accession GSE194122. The cache keeps the download and its
-    unpacked copy, several GB each. No checksum is known, and the loader has run only on a stand-in file.
+    Data and labels are from Luecken et al. (2021), GEO accession GSE194122. The cache keeps the unpacked file,
+    of several GB. No checksum is known, and the loader has run only on a stand-in file.
 
     Returns
     -------
@@ -109,7 +107,7 @@ def bmmc_multiome() -> MuData:
     >>> import scgev
     >>> mdata = scgev.datasets.bmmc_multiome()  # doctest: +SKIP
     """
-    return _split(_read_counts(_gunzip(_fetch("bmmc_multiome", _BMMC))), "GEX", "ATAC")
+    return _split(_read_counts(_fetch("bmmc_multiome", _BMMC)), "GEX", "ATAC")
 
 
 def pbmc_multiome() -> MuData:
@@ -126,7 +124,7 @@ def pbmc_multiome() -> MuData:
     >>> import scgev
     >>> mdata = scgev.datasets.pbmc_multiome()  # doctest: +SKIP
     """
-    adata = sc.read_10x_h5(_fetch("pbmc_multiome", _PBMC), gex_only=False)
+    adata = sc.io.read_10x_h5(_fetch("pbmc_multiome", _PBMC), gex_only=False)
     adata.var_names_make_unique()
     return _split(adata, "Gene Expression", "Peaks")
 
@@ -147,7 +145,7 @@ def embryoid_body() -> AnnData:
     """
     with zipfile.ZipFile(_fetch("embryoid_body", "scRNAseq.zip")) as archive, tempfile.TemporaryDirectory() as folder:
         archive.extractall(folder)
-        samples = {name: sc.read_10x_mtx(Path(folder, "scRNAseq", name)) for name in _EMBRYOID_DAYS}
+        samples = {name: sc.io.read_10x_mtx(Path(folder, "scRNAseq", name)) for name in _EMBRYOID_DAYS}
     adata = ad.concat(samples, label="sample", index_unique="-", merge="same")
     adata.obs["day"] = adata.obs["sample"].map(_EMBRYOID_DAYS).astype(int)
     return adata
@@ -155,18 +153,17 @@ def embryoid_body() -> AnnData:
 
 def _fetch(dataset: str, file: str) -> Path:
     folder = Path(os.environ.get("SCGEV_DATA") or pooch.os_cache("scgev")) / dataset
-    address = _ADDRESSES[dataset].format(file=file)
-    return Path(pooch.retrieve(address, _CHECKSUMS[file], fname=file, path=folder, progressbar=True))
+    address, name = _ADDRESSES[dataset].format(file=file), file.removesuffix(".gz")
+    return Path(pooch.retrieve(address, _CHECKSUMS[file], fname=name, path=folder, downloader=_download))
 
 
-def _gunzip(packed: Path) -> Path:
-    """Unpack under another name first: pooch's own processor would take an interrupted file for a whole one."""
-    unpacked, partial = packed.with_suffix(""), packed.with_suffix(".part")
-    if not unpacked.exists():
-        with gzip.open(packed) as source, partial.open("wb") as target:
-            shutil.copyfileobj(source, target)
-        partial.replace(unpacked)
-    return unpacked
+def _download(address: str, target: str, _: object) -> None:
+    """Fill pooch's temporary file, which it caches only on success. gzip's own checksum stands in for ours."""
+    unpack = pooch.Decompress() if address.endswith(".gz") else None
+    with tempfile.TemporaryDirectory(dir=Path(target).parent) as folder:
+        file = Path(folder, Path(address).name)  # a new file follows the umask, where pooch's own is private
+        pooch.HTTPDownloader(progressbar=True)(address, str(file), None)
+        Path(unpack(str(file), "download", None) if unpack else file).replace(target)
 
 
 def _read_counts(path: Path) -> AnnData:
@@ -184,7 +181,6 @@ def _split(adata: AnnData, gene_type: str, peak_type: str) -> MuData:
 def _multiome(rna: AnnData, atac: AnnData) -> MuData:
     for modality in [rna, atac]:
         modality.X = sparse.csr_matrix(modality.X, dtype=np.float32)
-    with warnings.catch_warnings(action="ignore", category=FutureWarning):  # about the columns, which are set below
-        mdata = MuData({"rna": rna, "atac": atac})
+    mdata = MuData({"rna": rna, "atac": atac})
     mdata.obs = rna.obs.copy()
     return mdata

@@ -9,7 +9,7 @@ from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, Transfo
 from sklearn.utils import Tags, check_array, check_consistent_length
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from .._linalg import Matrix, correlate
+from .._linalg import Matrix, correlate, torch_defaults
 from .._methods.cca.fit import CCAOptions, canonical_scores, fit_cca
 
 _CHECKS: dict[str, Any] = {"accept_sparse": ("csr", "csc"), "dtype": (np.float64, np.float32)}
@@ -89,6 +89,7 @@ class GEVCCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
         self.random_state = random_state
         self.device = device
 
+    @torch_defaults()
     def fit(self, X: ArrayLike, y: ArrayLike, groups: ArrayLike | None = None, covariates: Any = None) -> Self:
         """Fit to two matrices of the same rows.
 
@@ -111,6 +112,7 @@ class GEVCCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
         self.p_value_, self.supported_, self._n_features_out = fit.p_value, fit.supported, len(fit.correlations)
         return self
 
+    @torch_defaults()
     def transform(self, X: ArrayLike, y: ArrayLike | None = None) -> np.ndarray | tuple[np.ndarray, np.ndarray]:
         """Return the scores of `X`, or with `y` the scores of both."""
         check_is_fitted(self)

@@ -9,6 +9,7 @@ from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, Transfo
 from sklearn.utils import Tags, check_array, check_consistent_length, column_or_1d
 from sklearn.utils.validation import check_is_fitted
 
+from .._linalg import torch_defaults
 from .._linalg.covariates import covariate_basis
 from .._methods.folding.cohort import Cohort
 from .._methods.folding.fit import fold
@@ -47,6 +48,8 @@ class DimensionFolding(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEs
         ``B``, columns x r, on the input's scale.
     mean_ : numpy.ndarray
         The mean matrix.
+    n_features_in_ : int
+        The length of the second axis, as scikit-learn counts features: the rows of each matrix.
     n_components_ : tuple
         The ranks in use.
     shrinkage_ : float
@@ -81,6 +84,7 @@ class DimensionFolding(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEs
         self.n_slices = n_slices
         self.random_state = random_state
 
+    @torch_defaults()
     def fit(self, X: ArrayLike, y: Any, groups: ArrayLike | None = None) -> Self:
         """Fit to samples x rows x columns.
 
@@ -114,6 +118,7 @@ class DimensionFolding(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEs
         self.left_, self.right_, self.mean_ = folding.factors.left, folding.factors.right, folding.mean
         self.n_components_, self.shrinkage_ = folding.setting.ranks, folding.setting.shrinkage
         self.objective_ = np.array(folding.factors.objective)
+        self.n_features_in_ = X.shape[1]
         self._n_features_out = self.left_.shape[1] * self.right_.shape[1]
         return self
 

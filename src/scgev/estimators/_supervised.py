@@ -7,10 +7,10 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
-from sklearn.utils import Tags, check_array, check_consistent_length, check_random_state
+from sklearn.utils import Tags, check_array, check_consistent_length
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from .._linalg import Matrix, reciprocal
+from .._linalg import Matrix, reciprocal, torch_defaults
 from .._methods.directions.fit import fit_directions
 from .._methods.directions.settings import Flavor, Loss, Settings, Sparsity
 from .._methods.directions.study import Study
@@ -34,7 +34,7 @@ class SupervisedGEV(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstim
         flavor: Flavor = "default",
         n_folds: int = 5,
         n_subsamples: int = 0,
-        random_state: int | np.random.RandomState | None = 0,
+        random_state: int | np.random.Generator | np.random.RandomState | None = 0,
         device: str = "auto",
     ) -> None:
         self.n_components = n_components
@@ -53,6 +53,7 @@ class SupervisedGEV(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstim
     def _validated(self, X: ArrayLike, y: ArrayLike) -> tuple[Any, np.ndarray]:
         return validate_data(self, X, y, accept_sparse=_FORMATS, ensure_min_samples=2)
 
+    @torch_defaults()
     def _fit(
         self,
         X: Any,
@@ -71,9 +72,7 @@ class SupervisedGEV(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstim
         samples = None if groups is None else pd.factorize(np.asarray(groups), use_na_sentinel=False)[0]
         if samples is not None and not samples.any():
             raise ValueError("groups has one value, so nothing can be held out. Leave it out.")
-        # With None, scikit-learn's generator is NumPy's global one, which a fit must leave alone.
-        seed = None if self.random_state is None else check_random_state(self.random_state).randint(2**31)
-        rng = np.random.default_rng(seed)
+        rng = np.random.default_rng(self.random_state)
         adjusted = None if covariates is None else check_array(np.column_stack([np.asarray(covariates)]))
         study = Study(Matrix(X, self.device).kept(), response, kind, rng.permutation(len(response)), samples, adjusted)
         self._directions = fit = fit_directions(study, settings, rng, choose_rank=choose_rank)
@@ -82,6 +81,7 @@ class SupervisedGEV(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstim
         self.support_, self.frequency_ = fit.weights.any(axis=1), fit.frequency
         self.n_components_ = self._n_features_out = fit.n_comps
 
+    @torch_defaults()
     def _scores(self, X: ArrayLike) -> np.ndarray:
         check_is_fitted(self)
         fit, matrix = self._directions, Matrix(validate_data(self, X, accept_sparse=_FORMATS, reset=False), self.device)

@@ -1,22 +1,25 @@
 """How well batches mix within each cell type."""
 
 import numpy as np
+import pandas as pd
 import torch
 
-from .._slots import Data
-from ._inputs import read_scored, sample
+from .._messages import warn
+from .._slots import Data, Key, public
+from ._inputs import Scored, read_scored, sample
 
 MAX_SILHOUETTES_PER_TYPE = 2_000
 _BLOCK_CELLS = 2_048
 
 
+@public
 def batch_asw(
     data: Data,
-    embedding: str,
+    embedding: Key,
     *,
-    label_key: str,
-    batch_key: str,
-    mask_obs: str | np.ndarray | None = None,
+    label_key: Key,
+    batch_key: Key,
+    mask_obs: Key | np.ndarray | None = None,
     rng: int | np.random.Generator | None = 0,
 ) -> float:
     """Measure batch mixing as one minus the absolute silhouette width of batches, averaged within and over cell types.
@@ -39,7 +42,7 @@ def batch_asw(
 
     Returns
     -------
-    A number from 0, for separate batches, to 1. NaN, for "not applicable", where no type spans two batches.
+    A number from 0, for separate batches, to 1. Where no type spans two batches, NaN and a warning that says so.
 
     Examples
     --------
@@ -50,7 +53,20 @@ def batch_asw(
     True
     """
     scored = read_scored(data, [embedding], label_key, batch_key, mask_obs)
+    if reason := why_no_batch_metrics(scored):
+        warn(f"Batch ASW is not applicable: {reason}.")
     return batch_mixing(scored.embeddings[embedding], scored.labels, scored.batches, np.random.default_rng(rng))
+
+
+def why_no_batch_metrics(scored: Scored) -> str | None:
+    """Say why batches cannot be compared within cell types, if so."""
+    labelled = scored.labels >= 0
+    table = pd.crosstab(scored.labels[labelled], scored.batches[labelled]).to_numpy()
+    if table.shape[1] == 1:
+        return "the scored cells come from one batch"
+    if not (spans := (table > 0).sum(axis=1) > 1).any():
+        return "no cell type occurs in two batches"
+    return None if (table[spans] > 1).any() else "no cell type that spans batches has two cells in one of them"
 
 
 def batch_mixing(points: np.ndarray, labels: np.ndarray, batches: np.ndarray, rng: np.random.Generator) -> float:

@@ -6,25 +6,31 @@ import numpy as np
 import pandas as pd
 
 from .. import _slots
-from .._messages import logger, progress
-from .._slots import Data
-from ._batch_asw import batch_mixing
+from .._messages import progress, warn
+from .._slots import Data, Key, public
+from ._batch_asw import batch_mixing, why_no_batch_metrics
 from ._cell_cycle import conservation
 from ._extras import import_extra
 from ._inputs import read_expression, read_scored
 from ._label_leak import labels_seen
 from ._nmi import best_nmi
-from ._panel import check_panel, scib_panel
+from ._panel import BATCH_COLUMNS, check_panel, scib_panel
+
+_CAUSES = {
+    "cell_cycle_conservation": "there are no cell-cycle scores, and too few of their genes",
+    "pcr_comparison": "some scored cells have no expression to compare with",
+}
 
 
+@public
 def benchmark(
     data: Data,
-    embeddings: str | Sequence[str],
+    embeddings: Key | Sequence[Key],
     *,
-    label_key: str,
-    batch_key: str | None = None,
-    mask_obs: str | np.ndarray | None = None,
-    layer: str | None = None,
+    label_key: Key,
+    batch_key: Key | None = None,
+    mask_obs: Key | np.ndarray | None = None,
+    layer: Key | None = None,
     panel: bool = True,
     rng: int | np.random.Generator | None = 0,
     device: str = "auto",
@@ -58,7 +64,7 @@ def benchmark(
     Returns
     -------
     A row for each embedding. Higher scores are better, and NaN means not applicable: the batch metrics with one batch,
-    and the cell cycle without its genes.
+    and the cell cycle without its genes. ``attrs["not_applicable"]`` gives the reason for each such column.
 
     ``nmi``, ``cell_cycle_conservation``, ``batch_asw``
         See the functions of these names.
@@ -94,12 +100,18 @@ def benchmark(
     for key, points in progress(scored.embeddings.items(), "Scoring embeddings"):
         table.loc[key, "nmi"] = best_nmi(points, scored.labels, np.random.default_rng(seed))
         table.loc[key, "batch_asw"] = batch_mixing(points, scored.labels, scored.batches, np.random.default_rng(seed))
-    if expression is None or cycle is None:
-        logger.info("There are too few cell-cycle genes, so the average leaves out cell-cycle conservation.")
-    else:
+    if expression is not None and cycle is not None:
         conserved = conservation(scored, expression, cycle, np.random.default_rng(seed))
         table["cell_cycle_conservation"] = pd.Series(conserved)
     table["average"] = table.mean(axis=1)
     table["n_dims"] = [points.shape[1] for points in scored.embeddings.values()]
     table["labels_seen"] = pd.Series(seen)
-    return table.join(scib_panel(scored, expression, np.random.default_rng(seed))) if panel else table
+    if panel:
+        table = table.join(scib_panel(scored, expression, np.random.default_rng(seed)))
+    no_batches = why_no_batch_metrics(scored)
+    causes = _CAUSES | (dict.fromkeys(["batch_asw", *BATCH_COLUMNS], no_batches) if no_batches else {})
+    missing = table.columns[table.isna().all()]
+    table.attrs["not_applicable"] = {name: causes.get(name, "it is undefined for these cells") for name in missing}
+    if no_batches and batch_key is not None:
+        warn(f"The batch metrics are not applicable: {no_batches}.")
+    return table

@@ -4,20 +4,21 @@ import numpy as np
 
 from .. import _slots
 from .._linalg import Matrix
-from .._slots import Data
+from .._slots import Data, Key, public
 from ._inputs import Expression, Scored, principal_components, read_expression, read_scored
 
 # With fewer, an intercept and two scores explain everything.
 _MIN_BATCH_CELLS = 4
 
 
+@public
 def cell_cycle_conservation(
     data: Data,
-    embedding: str,
+    embedding: Key,
     *,
-    batch_key: str | None = None,
-    layer: str | None = None,
-    mask_obs: str | np.ndarray | None = None,
+    batch_key: Key | None = None,
+    layer: Key | None = None,
+    mask_obs: Key | np.ndarray | None = None,
     rng: int | np.random.Generator | None = 0,
     device: str = "auto",
 ) -> float:

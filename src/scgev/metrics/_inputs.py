@@ -37,8 +37,8 @@ def read_scored(
         lacking = mask & np.isnan(points).all(axis=1)
         if (broken := mask & ~lacking & ~np.isfinite(points).all(axis=1)).any():
             raise ValueError(
-                f"The embedding {key!r} has NaN or infinity, first at cell {data.obs_names[broken.argmax()]!r}. "
-                "Leave those cells out with `mask_obs`."
+                f"The embedding {key!r} has NaN or infinity, first at cell "
+                f"{_slots.names_of(data.obs)[broken.argmax()]!r}. Leave those cells out with `mask_obs`."
             )
         if lacking.any():
             warn(f"{key!r} does not cover {lacking.sum():,} cells, so no embedding is scored on them.")

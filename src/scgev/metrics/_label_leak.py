@@ -25,7 +25,7 @@ def labels_seen(data: Data, key: str, scored: Scored) -> float:
     labelled = scored.labels >= 0
     cells, seen = scored.cells[labelled], np.ones(labelled.sum(), bool)
     if "label_cells" in fit:
-        seen = data.obs_names[cells].isin(fit["label_cells"])
+        seen = _slots.names_of(data.obs)[cells].isin(fit["label_cells"])
     if _slots.has_column(data, trained_on):
         codes = pd.factorize(_slots.read_column(data, trained_on))[0][cells]
         known = seen & (codes >= 0)

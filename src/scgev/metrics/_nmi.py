@@ -3,7 +3,7 @@
 import numpy as np
 from sklearn.metrics import normalized_mutual_info_score
 
-from .._slots import Data
+from .._slots import Data, Key, public
 from ._clustering import clusterings
 from ._inputs import read_scored, sample
 from ._label_leak import labels_seen
@@ -11,12 +11,13 @@ from ._label_leak import labels_seen
 MAX_CLUSTERED_CELLS = 100_000
 
 
+@public
 def nmi(
     data: Data,
-    embedding: str,
-    label_key: str,
+    embedding: Key,
+    label_key: Key,
     *,
-    mask_obs: str | np.ndarray | None = None,
+    mask_obs: Key | np.ndarray | None = None,
     rng: int | np.random.Generator | None = 0,
 ) -> float:
     """Measure the best normalised mutual information between Leiden clusters and the labels.

@@ -3,7 +3,7 @@
 import logging
 import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 
 import numpy as np
 import pandas as pd
@@ -33,6 +33,7 @@ COLUMNS = {
     "Batch correction": "batch_correction",
     "Total": "total",
 }
+BATCH_COLUMNS = ("bras", "ilisi", "kbet", "graph_connectivity", "pcr_comparison", "batch_correction", "total")
 
 
 def check_panel(scored: Scored) -> None:
@@ -48,14 +49,15 @@ def check_panel(scored: Scored) -> None:
 @contextmanager
 def _quiet_library() -> Iterator[None]:
     """Hold back its warnings about its own internals, and its log lines, which name labels by our codes."""
-    logger = logging.getLogger("scib_metrics")
-    level = logger.level
-    logger.setLevel(logging.WARNING)
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            yield
-    finally:
-        logger.setLevel(level)
+    with ExitStack() as stack, warnings.catch_warnings(action="ignore"):
+        for handler in logging.getLogger("scib_metrics").handlers:
+            handler.addFilter(_is_a_warning)
+            stack.callback(handler.removeFilter, _is_a_warning)
+        yield
+
+
+def _is_a_warning(record: logging.LogRecord) -> bool:
+    return record.levelno >= logging.WARNING
 
 
 def scib_panel(scored: Scored, expression: Expression | None, rng: np.random.Generator) -> pd.DataFrame:

@@ -5,6 +5,7 @@ from numpy.typing import ArrayLike
 from scipy import linalg
 
 from .._linalg import Matrix
+from .._slots import public
 
 
 def frobenius_distance(estimate: ArrayLike, truth: ArrayLike) -> float:
@@ -53,6 +54,7 @@ def trace_correlation(estimate: ArrayLike, truth: ArrayLike) -> float:
     return float(((found.T @ true) ** 2).sum() / true.shape[1])
 
 
+@public
 def score_correlation(estimate: ArrayLike, truth: ArrayLike, X: ArrayLike) -> float:
     """Measure the mean canonical correlation between the scores on two sets of directions.
 

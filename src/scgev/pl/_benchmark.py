@@ -20,7 +20,8 @@ _SPELLING |= {"bras": "BRAS", "pcr": "PCR", "kmeans": "k-means"}
 def benchmark(table: pd.DataFrame, *, show: bool = True) -> Figure | None:
     """Draw the table of :func:`scgev.metrics.benchmark`, shaded from 0 to 1, with each column's best in bold.
 
-    An embedding that was trained on the labels that it is scored on gets an asterisk.
+    An embedding that was trained on the labels that it is scored on gets an asterisk. There is one overall score:
+    scIB's ``total`` where the table has it, and otherwise the ``average`` of the first three metrics.
 
     Parameters
     ----------
@@ -42,6 +43,8 @@ def benchmark(table: pd.DataFrame, *, show: bool = True) -> Figure | None:
     """
     if not isinstance(table, pd.DataFrame):
         raise TypeError(f"Expected the table that scgev.metrics.benchmark returns, not {type(table).__name__}.")
+    if "total" in table and table["total"].notna().all():
+        table = table.drop(columns="average", errors="ignore")
     groups = {title: own for title, names in _GROUPS.items() if (own := [name for name in names if name in table])}
     if not groups or table.empty:
         raise ValueError("The table has no scores. Pass the table that scgev.metrics.benchmark returns.")
@@ -65,8 +68,11 @@ def benchmark(table: pd.DataFrame, *, show: bool = True) -> Figure | None:
         ax.tick_params(length=0, labelsize=9)
         ax.grid(False)
         ax.spines[:].set_visible(False)
+    notes = [f"n/a: {reason}" for reason in dict.fromkeys(table.attrs.get("not_applicable", {}).values())]
     if any(table.get("labels_seen", ())):
-        figure.supxlabel("* trained on labels that it is scored on", size=8, x=0.01, ha="left")
+        notes.append("* trained on labels that it is scored on")
+    if notes:
+        figure.supxlabel("\n".join(notes), size=8, x=0.01, ha="left")
     return finish(figure.axes[0], show)
 
 

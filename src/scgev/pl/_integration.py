@@ -9,18 +9,19 @@ from anndata import AnnData
 from matplotlib.figure import Figure
 from sklearn.decomposition import PCA
 
-from .._slots import Data, has_column, read_column, read_embedding, read_fit
+from .._slots import Data, Key, has_column, public, read_column, read_embedding, read_fit
 from ._scores import _MAX_LEVELS, _coloured
 from ._style import finish
 
 _MAX_CELLS, _MIN_CELLS = 5000, 16
 
 
+@public
 def integration(
     data: Data,
     key: str | None = None,
     *,
-    color: str | Sequence[str] | None = None,
+    color: Key | Sequence[Key] | None = None,
     basis: Literal["umap", "pca"] = "umap",
     show: bool = True,
 ) -> Figure | None:
@@ -89,6 +90,5 @@ def _two_dimensions(points: np.ndarray, basis: str) -> np.ndarray:
     import scanpy as sc
 
     cells = AnnData(points)
-    sc.pp.neighbors(cells, use_rep="X", transformer="sklearn")
-    sc.tl.umap(cells, maxiter=200)  # what scanpy takes above 10,000 cells
-    return cells.obsm["X_umap"]
+    sc.pp.neighbors(cells, use="X", transformer="sklearn")
+    return sc.tl.umap(cells, maxiter=200, out=True)  # as many rounds as scanpy takes above 10,000 cells

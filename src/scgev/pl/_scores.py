@@ -8,7 +8,7 @@ from matplotlib.colors import to_rgba
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
-from .._slots import Data, Fit, has_column, read_column, read_embedding, read_fit
+from .._slots import Data, Fit, Key, has_column, public, read_column, read_embedding, read_fit
 from ._style import GEV_METHODS, as_typed, finish
 
 _MAX_POINTS = 20_000
@@ -17,12 +17,13 @@ _FEW_VALUES = 12  # a numeric response with no more is drawn as groups
 _MISSING = "0.8"
 
 
+@public
 def scores(
     data: Data,
     key: str | None = None,
     *,
     components: int | tuple[int, int] | None = None,
-    color: str | None = None,
+    color: Key | None = None,
     ax: Axes | None = None,
     show: bool = True,
 ) -> Figure | None:

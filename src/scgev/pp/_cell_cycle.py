@@ -5,17 +5,18 @@ from collections.abc import Sequence
 import numpy as np
 
 from .. import _slots
-from .._slots import Data, Slots
+from .._slots import Data, Key, Slots, public
 
 _PHASES = np.array(["G1", "G2M", "S"])
 
 
+@public
 def cell_cycle(
     data: Data,
     *,
     s_genes: Sequence[str] | None = None,
     g2m_genes: Sequence[str] | None = None,
-    layer: str | None = None,
+    layer: Key | None = None,
     rng: int | np.random.Generator | None = 0,
     device: str = "auto",
     copy: bool = False,
@@ -35,7 +36,7 @@ def cell_cycle(
     layer
         The matrix to use in place of ``X``.
     rng
-        The seed for the control genes. An integer draws the same ones as scanpy's ``random_state``.
+        The seed for the control genes. It draws the same ones as scanpy's ``rng``.
     device
         ``"auto"``, ``"cpu"`` or ``"cuda"``.
     copy

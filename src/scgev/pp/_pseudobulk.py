@@ -9,22 +9,23 @@ from .. import _slots
 from .._linalg import require_memory
 from .._messages import warn
 from .._methods.folding.aggregate import aggregate, fill_missing
-from .._slots import Data, MaskVar, PerModality
+from .._slots import Data, Key, MaskVar, PerModality, public
 from .._slots.pseudobulk import MIN_CELLS, build_pseudobulk
 
 _BYTES_PER_VALUE = 48
 
 
+@public
 def pseudobulk(
     data: Data,
-    sample_key: str,
-    group_key: str | None = None,
+    sample_key: Key,
+    group_key: Key | None = None,
     *,
     min_cells: int = MIN_CELLS,
     modalities: str | Sequence[str] | None = None,
-    layer: PerModality[str | None] = None,
+    layer: PerModality[Key | None] = None,
     mask_var: PerModality[MaskVar] = None,
-    mask_obs: str | np.ndarray | None = None,
+    mask_obs: Key | np.ndarray | None = None,
     device: str = "auto",
 ) -> AnnData:
     """Pool the cells of each sample and group, such as a donor's cells of one type.

@@ -19,27 +19,28 @@ from .._methods.folding.cohort import Cohort
 from .._methods.folding.effects import row_effects
 from .._methods.folding.fit import Folding, fold
 from .._methods.folding.options import MIN_UNITS, Method, resolve_options
-from .._slots import AUTO, Data, Fit, MaskVar, PerModality, Projection, Response, Slots, spread
+from .._slots import AUTO, Data, Fit, Key, MaskVar, PerModality, Projection, Response, Slots, public, spread
 from .._slots.pseudobulk import Grid, check_pseudobulk, read_grid, read_observed
 
 _ORIGINAL_SLICES = 5
 
 
+@public
 def dimension_folding(
     donors: AnnData,
-    response: str,
+    response: Key,
     *,
     method: Method = "sir",
     n_comps: tuple[int, int] | None = None,
     max_features: int | Literal["auto"] | None = "auto",
     shrinkage: float | None = None,
     n_slices: int | None = None,
-    covariates: str | Sequence[str] | None = None,
-    sample_key: str | Literal[False] | None = None,
+    covariates: Key | Sequence[Key] | None = None,
+    sample_key: Key | Literal[False] | None = None,
     flavor: Literal["default", "original"] = "default",
-    layer: str | None = None,
+    layer: Key | None = None,
     mask_var: MaskVar = AUTO,
-    mask_obs: str | np.ndarray | None = None,
+    mask_obs: Key | np.ndarray | None = None,
     key_added: str | None = None,
     rng: int | np.random.Generator | None = 0,
     copy: bool = False,

@@ -8,13 +8,14 @@ import numpy as np
 from .. import _linalg, _slots
 from .._messages import logger, warn
 from .._methods.cca.fit import CCAFit, CCAOptions, canonical_scores, fit_cca
-from .._slots import AUTO, Assay, Data, Fit, MaskVar, PerModality, Projection, Slots
+from .._slots import AUTO, Assay, Data, Fit, Key, MaskVar, PerModality, Projection, Slots, public
 from .._slots.assays import for_each
 from .._slots.modalities import choose_modalities, list_modalities
 
 _SIDES = ("first", "second")
 
 
+@public
 def gev_cca(
     data: Data,
     modalities: Sequence[str] | None = None,
@@ -22,15 +23,15 @@ def gev_cca(
     n_comps: int | None = None,
     max_features: PerModality[int | None] = None,
     penalty: float | None = None,
-    covariates: str | Sequence[str] | None = None,
-    sample_key: str | Literal[False] | None = None,
+    covariates: Key | Sequence[Key] | None = None,
+    sample_key: Key | Literal[False] | None = None,
     n_subsamples: int = 0,
     robust: bool = False,
     loss: Literal["squared", "huber"] = "squared",
     flavor: Literal["default", "original"] = "default",
-    layer: PerModality[str | None] = None,
+    layer: PerModality[Key | None] = None,
     mask_var: PerModality[MaskVar] = AUTO,
-    mask_obs: str | np.ndarray | None = None,
+    mask_obs: Key | np.ndarray | None = None,
     key_added: str | None = None,
     rng: int | np.random.Generator | None = 0,
     device: str = "auto",

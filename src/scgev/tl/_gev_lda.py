@@ -8,7 +8,7 @@ import numpy as np
 
 from .. import _slots
 from .._methods.directions.settings import Flavor, Loss, Settings, Sparsity
-from .._slots import AUTO, Data, MaskVar, PerModality, Response
+from .._slots import AUTO, Data, Key, MaskVar, PerModality, Response, public
 from .._slots.columns import not_found
 from ._supervised import fit_and_write
 from ._supervised import project as project
@@ -16,17 +16,18 @@ from ._supervised import project as project
 _REST = "rest"
 
 
+@public
 def gev_lda(
     data: Data,
-    label_key: str,
+    label_key: Key,
     *,
     groups: str | Sequence[str] | None = None,
     reference: str | None = None,
     unlabeled_category: str | None = None,
     n_comps: int | None = None,
     max_features: int | Mapping[str, int] | None = None,
-    covariates: str | Sequence[str] | None = None,
-    sample_key: str | Literal[False] | None = None,
+    covariates: Key | Sequence[Key] | None = None,
+    sample_key: Key | Literal[False] | None = None,
     n_subsamples: int = 0,
     robust: bool = False,
     penalty: float | None = None,
@@ -35,9 +36,9 @@ def gev_lda(
     flavor: Flavor = "default",
     n_folds: int = 5,
     modalities: str | Sequence[str] | None = None,
-    layer: PerModality[str | None] = None,
+    layer: PerModality[Key | None] = None,
     mask_var: PerModality[MaskVar] = AUTO,
-    mask_obs: str | np.ndarray | None = None,
+    mask_obs: Key | np.ndarray | None = None,
     key_added: str | None = None,
     rng: int | np.random.Generator | None = 0,
     device: str = "auto",

@@ -5,7 +5,7 @@ from importlib import import_module
 from typing import Any
 
 from .. import _slots
-from .._slots import Data, PerModality
+from .._slots import Data, Key, PerModality, public
 
 # Each module defines `project(query, fit, *, layer, device) -> Projection`; only the one in use is imported.
 _MODULES = {
@@ -18,12 +18,13 @@ _MODULES = {
 }
 
 
+@public
 def project(
     query: Data,
     reference: Data | Mapping[str, Any],
     key: str | None = None,
     *,
-    layer: PerModality[str | None] = None,
+    layer: PerModality[Key | None] = None,
     key_added: str | None = None,
     device: str = "auto",
     copy: bool = False,

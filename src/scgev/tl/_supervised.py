@@ -49,7 +49,7 @@ def fit_and_write(
         Matrix.hstack([assay.on(cells).matrix.kept() for assay in assays]),
         values,
         response.kind,
-        _shuffled(data.obs_names[cells], generator),
+        _shuffled(_slots.names_of(data.obs)[cells], generator),
         None if samples is None else samples.codes[cells],
         None if adjusted is None else adjusted[cells],
         reference,
@@ -81,7 +81,7 @@ def fit_and_write(
         "eigenvalues": found.eigenvalues,
         "held_out_eigenvalues": found.held_out_eigenvalues,
         "cv": found.cv,
-        "label_cells": data.obs_names[cells] if len(levels) and len(cells) < data.n_obs else None,
+        "label_cells": _slots.names_of(data.obs)[cells] if len(levels) and len(cells) < data.n_obs else None,
     }
     own = [QueryAssay(assay, np.arange(size)) for assay, size in zip(assays, sizes, strict=True)]
     projection = _apply(data, own, content | {"params": params})

@@ -6,11 +6,13 @@ Indices are cast to unsigned, which spares numba its test for negative ones.
 """
 
 import numpy as np
-from numba import njit, uint64
+from numba import uint64
 
-kernel = njit(cache=True, nogil=True, error_model="numpy")
+from ..runtime.compilation import compiled
+
+kernel = compiled()
 # Sums may be reordered, and so vectorised, but NaN and infinity still show in them.
-_summing = njit(cache=True, nogil=True, error_model="numpy", fastmath={"reassoc"})
+_summing = compiled(fastmath={"reassoc"})
 
 Array = np.ndarray
 

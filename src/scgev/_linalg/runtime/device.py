@@ -1,5 +1,8 @@
 """The choice of CPU or CUDA."""
 
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+
 import numpy as np
 import torch
 
@@ -18,6 +21,22 @@ def resolve_device(device: str | torch.device) -> torch.device:
         )
     # torch's current card is set for each thread, and passes run in new ones.
     return resolved if str(resolved) != "cuda" else torch.device("cuda", torch.cuda.current_device())
+
+
+@contextmanager
+def torch_defaults() -> Iterator[None]:
+    """Put torch's global state at its defaults for a while, so that no result depends on it."""
+    with ExitStack() as stack:
+        if (dtype := torch.get_default_dtype()) != torch.float32:
+            stack.callback(torch.set_default_dtype, dtype)
+            torch.set_default_dtype(torch.float32)
+        if torch.get_default_device().type != "cpu":
+            stack.enter_context(torch.device("cpu"))
+        if torch.is_inference_mode_enabled():
+            stack.enter_context(torch.inference_mode(False))
+        for kind in filter(torch.is_autocast_enabled, ("cpu", "cuda")):
+            stack.enter_context(torch.autocast(kind, enabled=False))
+        yield
 
 
 def free_bytes(device: torch.device) -> int:

@@ -1,12 +1,25 @@
 """Refusing work that cannot fit."""
 
+from collections.abc import Iterator
 from pathlib import Path
 
 import psutil
 
-_CONTAINER_LIMITS = (Path("/sys/fs/cgroup/memory.max"), Path("/sys/fs/cgroup/memory/memory.limit_in_bytes"))
+_MEMBERSHIP, _CGROUPS = Path("/proc/self/cgroup"), Path("/sys/fs/cgroup")
 # Below this, asking the system costs more than the allocation.
 _ALWAYS_FITS = 2**25
+
+
+def _cgroup_limits() -> Iterator[Path]:
+    """Yield the limit files of this process's control group and of all above it, as each of them binds."""
+    for line in _MEMBERSHIP.read_text().splitlines() if _MEMBERSHIP.exists() else ():
+        _, controllers, name = line.split(":", 2)
+        group = Path(name.lstrip("/"))
+        for own in (group, *group.parents):
+            if not controllers:
+                yield _CGROUPS / own / "memory.max"
+            elif "memory" in controllers.split(","):
+                yield _CGROUPS / "memory" / own / "memory.limit_in_bytes"
 
 
 def available_memory() -> int:
@@ -14,7 +27,7 @@ def available_memory() -> int:
     process = psutil.Process()
     used = process.memory_info()
     room = [psutil.virtual_memory().available]
-    for path in _CONTAINER_LIMITS:
+    for path in _cgroup_limits():
         if path.exists() and (limit := path.read_text().strip()).isdigit():
             room.append(int(limit) - used.rss)
     if psutil.LINUX and (cap := process.rlimit(psutil.RLIMIT_AS)[0]) != psutil.RLIM_INFINITY:

@@ -6,9 +6,12 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import cache
+from typing import Any
 
 import torch
 from threadpoolctl import ThreadpoolController
+
+from ..._messages import holding_warnings, warn
 
 # Each thread holds a block and its result, so their number bounds the memory of a pass.
 _MAX_THREADS = 8
@@ -42,8 +45,15 @@ def map_in_threads[Item, Result](
     with serial_blas(), warnings.catch_warnings(), ThreadPoolExecutor(n_threads) as pool:
         running: deque[Future] = deque()
         for item in items:
-            running.append(pool.submit(function, item))
+            running.append(pool.submit(holding_warnings, function, item))
             if len(running) > n_threads:
-                yield running.popleft().result()
+                yield _collect(running.popleft())
         while running:
-            yield running.popleft().result()
+            yield _collect(running.popleft())
+
+
+def _collect(future: Future) -> Any:
+    result, held = future.result()
+    for message, category in held:
+        warn(message, category)
+    return result

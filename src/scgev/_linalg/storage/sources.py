@@ -52,6 +52,24 @@ class Source:
     fits_a_copy: bool = False
 
 
+def on_host(data: Any) -> Any:
+    """Refuse a matrix that another array library holds or that hides values, and unwrap an empty mask."""
+    chunk = getattr(data, "_meta", data)
+    if (library := type(chunk).__module__.partition(".")[0]) in ("cupy", "cupyx", "torch", "jax", "jaxlib"):
+        raise TypeError(
+            f"The matrix is a {library} array, but scgev reads numpy and scipy matrices and moves them to a GPU "
+            "itself. Convert it first, for CuPy with `.get()` or `rapids_singlecell.get.anndata_to_CPU`."
+        )
+    if not np.ma.isMaskedArray(chunk):
+        return data
+    if chunk is not data or np.ma.is_masked(data):
+        raise ValueError(
+            "The matrix is a masked array, and a masked value has no number to use. Fill them in with `.filled()`, "
+            "or drop those cells or features."
+        )
+    return np.asarray(data)
+
+
 def open_source(data: Any, device: torch.device) -> Source:
     """Choose the reader for ``data``."""
     if hasattr(data, "__dask_graph__"):

@@ -1,9 +1,10 @@
 """Backward elimination of features from a quadratic loss."""
 
 import numpy as np
-from numba import njit
 
-_kernel = njit(cache=True, nogil=True, error_model="numpy", fastmath={"contract"})
+from ..._linalg.runtime.compilation import compiled
+
+_kernel = compiled(fastmath={"contract"})
 
 
 @_kernel

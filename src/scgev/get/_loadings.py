@@ -1,4 +1,4 @@
-"""Tables and graphs from stored fits."""
+"""The weight of each feature in a fit."""
 
 from collections.abc import Mapping
 from typing import Any, Literal
@@ -6,9 +6,7 @@ from typing import Any, Literal
 import numpy as np
 import pandas as pd
 
-from ._slots import Data, read_embedding, read_fit, read_graph
-
-__all__ = ["dgl_graph", "loadings", "summary"]
+from .._slots import Data, read_fit
 
 _COLUMN_NAMES = {"weights": "weight", "correlations": "correlation"}
 
@@ -74,62 +72,3 @@ def loadings(
     strongest = np.abs(stored["correlations"][:, chosen]).max(axis=1, initial=0)
     table = pd.DataFrame(columns, index=pd.Index(stored["names"], name=of.removesuffix("s")))
     return table.iloc[np.lexsort((-strongest, -columns["importance"]))]
-
-
-def summary(data: Data | Mapping[str, Any], key: str | None = None) -> pd.Series:
-    """Return the evidence for a fit.
-
-    Parameters
-    ----------
-    data
-        The fitted object, or just its ``uns[key]``.
-    key
-        The fit's key in ``uns``. It can be left out where there is only one.
-
-    Returns
-    -------
-    The cells and samples used, the features selected, held-out performance beside a trivial baseline, ``supported``,
-    and each component's correlation with depth. Each method's page defines its entries.
-
-    Examples
-    --------
-    >>> import scanpy as sc, scgev
-    >>> adata = sc.datasets.pbmc68k_reduced()
-    >>> scgev.tl.gev_lda(adata, "bulk_labels")
-    >>> scgev.get.summary(adata, "gev_lda")["supported"]
-    True
-    """
-    fit = read_fit(data, key)
-    return pd.Series(fit["summary"], dtype=object, name=fit["key"])[fit["summary_order"]]
-
-
-def dgl_graph(data: Data, key: str | None = None) -> Any:
-    """Return the graph of a :func:`~scgev.tl.scjegnn` fit for use in DGL, which must be installed.
-
-    Parameters
-    ----------
-    data
-        The fitted object.
-    key
-        The fit's key in ``uns``. It can be left out where there is only one.
-
-    Returns
-    -------
-    A heterogeneous ``DGLGraph``. Its ``"cell"`` nodes are the object's cells in order, and its ``"feature"`` nodes the
-    LSI components. The edge types are ``"feature_to_cell"``, ``"cell_to_feature"`` and, except in the original flavor,
-    ``"cell_to_cell"``, each with ``edata["weight"]``.
-
-    Examples
-    --------
-    >>> import scgev
-    >>> mdata = scgev.datasets.simulate_multiome(300)
-    >>> scgev.tl.scjegnn(mdata)
-    >>> scgev.get.dgl_graph(mdata).num_nodes("cell")
-    300
-    """
-    from . import _embed
-
-    fit = read_fit(data, key, methods=("scjegnn",))
-    graph_key = fit["params"].get("graph_key")
-    adjacency = read_graph(data, graph_key) if graph_key else None
-    return _embed.dgl_graph(fit, read_embedding(data, f"{fit['key']}_edges"), adjacency)

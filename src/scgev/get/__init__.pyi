@@ -1,0 +1,3 @@
+from ._dgl_graph import dgl_graph as dgl_graph
+from ._loadings import loadings as loadings
+from ._summary import summary as summary
