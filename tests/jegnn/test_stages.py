@@ -1,6 +1,8 @@
 """Each stage of scJEGNN against an independent computation."""
 
+import re
 import sys
+import sysconfig
 
 import numpy as np
 import pytest
@@ -101,9 +103,9 @@ def test_cell_edges_average_cosine_neighbours_and_the_users_graph(rng):
     assert_allclose(cell_edges(torch.tensor(points), 5, ring).toarray(), (nearest + ring / 3) / 2, atol=1e-6)
 
 
-def test_a_broken_dgl_names_a_working_combination(monkeypatch):
+def test_a_broken_dgl_names_the_command_that_installs_it(monkeypatch):
     monkeypatch.setitem(sys.modules, "dgl", None)
-    with pytest.raises(ImportError, match=r"1\.1\.3 works on Python 3\.11"):
+    with pytest.raises(ImportError, match=re.escape(f"--target {sysconfig.get_path('platlib')} dgl==1.1.3")):
         _embed.choose_backend("dgl", "auto", CPU)
 
 

@@ -1,6 +1,7 @@
 """The one graph operation, "sum weighted messages along these edges", in torch and in DGL."""
 
 import os
+import sysconfig
 from collections.abc import Callable
 from functools import partial
 from types import ModuleType
@@ -42,8 +43,10 @@ def import_dgl() -> ModuleType:
         import dgl
     except Exception as error:  # a mismatched build fails in many ways
         raise ImportError(
-            f"DGL could not be imported ({error}). DGL 1.1.3 works on Python 3.11 beside torch 2.13: "
-            "`pip install 'scgev[dgl]'`. The default backend='torch' gives the same embedding without it."
+            f"DGL could not be imported ({error}). Its build for Python 3.11 runs here too. Install it with "
+            "`uv pip install --no-deps --python-version 3.11 dgl==1.1.3`, or with `pip install --no-deps "
+            f"--python-version 3.11 --only-binary=:all: --target {sysconfig.get_path('platlib')} dgl==1.1.3`. "
+            "The default backend='torch' gives the same embedding without it."
         ) from error
     return dgl
 
