@@ -207,6 +207,13 @@ def test_dgl_gives_the_same_embedding_and_graph(small):
     assert (graph.in_degrees(etype="cell_to_cell") == 15).all()
 
 
+@pytest.mark.dgl
+def test_dgl_gives_the_same_embedding_in_the_original_flavor(small):
+    options = {"flavor": "original", "n_steps": 100, "copy": True, **KEYS}
+    in_torch, in_dgl = (scgev.tl.scjegnn(small, backend=name, **options) for name in ("torch", "dgl"))
+    assert_allclose(in_dgl.obsm["X_scjegnn"], in_torch.obsm["X_scjegnn"], atol=1e-5)
+
+
 @pytest.mark.gpu
 def test_cuda_is_as_accurate_and_projects_as_the_cpu(reference, fitted):
     assert accuracy(scgev.tl.scjegnn(simulate(), device="cuda", copy=True, **KEYS)) > 0.93

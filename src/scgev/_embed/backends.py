@@ -36,6 +36,15 @@ def choose_backend(name: str, requested: str | torch.device, device: torch.devic
     return partial(_send_in_dgl, dgl, device)
 
 
+def in_float64(send: Backend) -> Backend:
+    """Sum in float64 and round once, so that the order of the sum, which each backend chooses, leaves no trace."""
+
+    def exact(edges: Edges, states: Tensor) -> Tensor:
+        return send(edges.double() if isinstance(edges, Tensor) else edges.astype(float), states.double()).float()
+
+    return exact
+
+
 def import_dgl() -> ModuleType:
     """Import DGL, which without the variable prints a notice and writes a file to the user's home."""
     os.environ.setdefault("DGLBACKEND", "pytorch")

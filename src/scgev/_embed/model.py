@@ -12,7 +12,7 @@ from torch import Tensor
 from torch.nn.functional import normalize
 
 from .axes import principal_axes, residual_axes, type_metric
-from .backends import Backend
+from .backends import Backend, in_float64
 from .batches import remove_offsets
 from .familiarity import choose_landmarks, familiarity, sample_evenly
 from .graph import FeatureNodes, cell_edges, convolve
@@ -77,6 +77,8 @@ def fit_model(
     if settings.batch_offsets:
         corrected = remove_offsets(uncorrected, cells.batches, rng, onto_first=False)
     neighbors = cell_edges(corrected, settings.n_neighbors, cells.adjacency)
+    # ReLU's kink lets a difference in the last bit steer the training.
+    send = in_float64(send) if settings.activation == "relu" else send
     layers, nodes = convolve(corrected, neighbors, send, None, denoise=settings.denoise)
     layer_scale = 1.0 if settings.denoise else _scale_for_network(layers[0])
     input_scale = 1.0 if settings.denoise else _scale_for_network(uncorrected) / sum(widths) ** 0.5
