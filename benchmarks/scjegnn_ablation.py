@@ -19,8 +19,6 @@ VARIANTS = {
     "With labels": (True, {}),
     "  no reconstruction loss": (True, {"reconstruction": 0.0, "cross_modal_gain": 0.0}),
     "  no discount within types": (True, {"type_discount": 0.0}),
-    "  no consistency loss": (True, {"consistency": 0.0}),
-    "  no offset noise": (True, {"offset_noise": 0.0}),
     "  no cell-cycle loss": (True, {"cell_cycle": 0.0}),
     "  plus the random-batch loss": (True, {"random_batch": 1.0}),
 }

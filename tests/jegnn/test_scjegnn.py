@@ -285,7 +285,7 @@ def test_real_bone_marrow(shared_data, backend):
 def test_the_plots_show_the_fit(fitted):
     curves = {ax.get_title(): ax.lines[0].get_ydata() for ax in scgev.pl.training(fitted, show=False).axes}
     assert curves["held-out accuracy"][-1] == scgev.get.summary(fitted)["held_out_accuracy"]
-    assert len(curves) == 5
+    assert len(curves) == 4
     axes = scgev.pl.integration(fitted, basis="pca", show=False).axes
     assert [len(ax.collections[0].get_offsets()) for ax in axes] == [fitted.n_obs] * 4
     assert [text.get_text() for text in axes[1].get_legend().get_texts()] == list(fitted.obs["batch"].cat.categories)

@@ -85,7 +85,6 @@ def fit_model(
     examples = Examples(
         layers.mul_(layer_scale),
         uncorrected if settings.denoise else uncorrected * input_scale,
-        corrected,
         torch.tensor(labels, device=device),
         # Scores on a larger scale than scanpy's would drown the other losses.
         torch.tensor(cycle / max(1, np.nan_to_num(cycle).std()), dtype=torch.float32, device=device),

@@ -22,13 +22,11 @@ class Settings:
     min_steps: int = 150
     #: Whether the network refines the last graph layer. Otherwise its latent layer is the embedding.
     residual: bool = True
-    #: Corruption of the network's input: Gaussian noise for one labelled cell, and other cells' batch offsets.
+    #: Corruption of the network's input: Gaussian noise for one labelled cell.
     noise: float = 0.4
-    offset_noise: float = 0.7
     #: The weights of the losses.
     reconstruction: float = 0.2
     cell_type: float = 1.0
-    consistency: float = 1.0
     random_batch: float = 0.0
     cell_cycle: float = 1.0
     #: What the residual embedding takes from the network.
@@ -58,9 +56,7 @@ FLAVORS = {
         min_steps=1000,
         residual=False,
         noise=0.0,
-        offset_noise=0.0,
         reconstruction=1.0,
-        consistency=0.0,
         random_batch=1.0,
     ),
 }

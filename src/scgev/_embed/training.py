@@ -25,7 +25,6 @@ class Examples:
 
     layers: Tensor
     uncorrected: Tensor
-    corrected: Tensor
     labels: Tensor
     cycle: Tensor
 
@@ -49,8 +48,6 @@ def train(network: Autoencoder, examples: Examples, n_steps: int) -> tuple[dict[
             optimizer.param_groups[0]["lr"] = _LEARNING_RATE * (1 - step / n_steps)
             losses = _losses(network, examples, labels, pool)
             weights = {name: getattr(network.settings, name) for name in losses}
-            # Its own predictions are worth following only once the network has learnt something.
-            weights["consistency"] = network.settings.consistency * step / n_steps
             optimizer.zero_grad()
             torch.stack([weights[name] * loss for name, loss in losses.items()]).sum().backward()
             optimizer.step()
@@ -81,16 +78,11 @@ def _losses(network: Autoencoder, examples: Examples, labels: Tensor, labelled: 
     layers, uncorrected = examples.layers.index_select(1, cells), examples.uncorrected.index_select(0, cells)
     inputs = network.inputs(layers, uncorrected)
     n_teaching = len(labelled) or len(labels)
-    latent = network.encode(_corrupted(network, examples, inputs, n_teaching) if settings.residual else inputs)
+    latent = network.encode(_corrupted(network, inputs, n_teaching) if settings.residual else inputs)
     errors = INPUT_LENGTH * (network.decode(latent) - (layers[-1] if settings.residual else uncorrected))
     losses = {"reconstruction": errors.square().sum() / _MINIBATCH}
     if len(labelled):
-        logits = latent[:, network.types]
-        losses["cell_type"] = cross_entropy(logits, labels[cells], ignore_index=-1)
-        if settings.consistency:
-            with torch.no_grad():
-                sharpened = (2 * network.encode(inputs)[:, network.types]).softmax(dim=1)
-            losses["consistency"] = cross_entropy(logits, sharpened)
+        losses["cell_type"] = cross_entropy(latent[:, network.types], labels[cells], ignore_index=-1)
     if (n_batches := network.batches.stop - network.batches.start) > 1:
         losses["random_batch"] = cross_entropy(latent[:, network.batches], _draw(network, n_batches))
     if settings.cell_cycle:
@@ -99,13 +91,11 @@ def _losses(network: Autoencoder, examples: Examples, labels: Tensor, labelled: 
     return losses
 
 
-def _corrupted(network: Autoencoder, examples: Examples, inputs: Tensor, n_teaching: int) -> Tensor:
-    """Add noise and other cells' batch offsets, and hide one modality of every second cell."""
-    settings, donors = network.settings, _draw(network, len(examples.labels))
+def _corrupted(network: Autoencoder, inputs: Tensor, n_teaching: int) -> Tensor:
+    """Add noise, and hide one modality of every second cell."""
+    settings = network.settings
     # As with a kernel's bandwidth, fewer examples need more smoothing.
     noise = torch.empty_like(inputs).normal_(0, settings.noise * n_teaching**-0.25, generator=network.generator)
-    amounts = inputs.new_empty(_MINIBATCH, 1).normal_(0, settings.offset_noise, generator=network.generator)
-    noise[:, 1] += amounts * (examples.uncorrected.index_select(0, donors) - examples.corrected.index_select(0, donors))
     if len(network.masks) == 1:
         return inputs + noise
     masks = torch.cat([1 - network.masks, torch.ones_like(network.masks)])

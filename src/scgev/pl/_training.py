@@ -12,7 +12,6 @@ from ._style import finish
 _TITLES = {
     "reconstruction": "reconstruction loss",
     "cell_type": "cell-type loss",
-    "consistency": "consistency loss",
     "random_batch": "random-batch loss",
     "cell_cycle": "cell-cycle loss",
     "held_out_accuracy": "held-out accuracy",

@@ -5,4 +5,6 @@ from typing import Any
 
 def upgrade(fit: dict[str, Any]) -> dict[str, Any]:
     """Return the fit with its model in the present form."""
-    return fit
+    settings = fit["model"]["settings"]
+    settings = {name: value for name, value in settings.items() if name not in ("offset_noise", "consistency")}
+    return fit | {"model": fit["model"] | {"settings": settings}}
