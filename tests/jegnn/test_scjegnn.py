@@ -155,6 +155,16 @@ def test_cells_that_lack_a_modality_join_the_rest():
     assert mixing(embedding, part, types) > 0.8
 
 
+@pytest.mark.parametrize("scored", [False, True])
+def test_rna_that_was_left_out_gives_no_cycle_scores(small, scored):
+    expected = scgev.tl.scjegnn(small["atac"], n_steps=5, copy=True).obsm["X_scjegnn"]
+    if scored:
+        scgev.pp.cell_cycle(small)
+    scgev.tl.scjegnn(small, modalities="atac", n_steps=5)
+    assert not scgev.get.summary(small)["cell_cycle_used"]
+    assert_array_equal(small.obsm["X_scjegnn"], expected)
+
+
 def test_a_users_graph_draws_its_neighbours_together(small):
     partners = (np.arange(small.n_obs) + 128) % 256
     small.obsp["spatial"] = sparse.csr_matrix(np.eye(small.n_obs)[partners])

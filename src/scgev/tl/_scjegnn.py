@@ -213,8 +213,10 @@ def _choose_settings(flavor: str, n_neighbors: int | None, **sizes: PerModality[
 
 
 def _read_cycle(data: Data, assays: list[Assay], device: str) -> np.ndarray | None:
-    layer = next((assay.layer for assay in assays if assay.kind == "rna"), None)
-    scores = _slots.read_cell_cycle(data, layer=layer, device=device)
+    genes = next((assay for assay in assays if assay.kind == "rna"), None)
+    if genes is None and any(source.kind == "rna" for source in list_modalities(data, split=True)):
+        return None  # scores in `obs`, too, come from the RNA that was left out
+    scores = _slots.read_cell_cycle(data, layer=genes.layer if genes else None, device=device)
     if scores is None:
         logger.info("Too few cell-cycle genes were found, so scjegnn runs without its cell-cycle loss.")
     return scores
