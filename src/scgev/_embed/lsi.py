@@ -5,7 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from .._linalg import Matrix, correlate_features, log_normalized, reciprocal, truncated_svd
+from .._linalg import Matrix, correlate_features
+from .._linalg.lsi import Weighting, fit_lsi
 from .settings import Settings
 
 # Components with less signal than this, in units of the noise variance, are dropped.
@@ -34,19 +35,13 @@ def reduce_modality(
 ) -> Reduction:
     """Weigh the matrix and take its truncated SVD."""
     recipe: dict[str, Any] = {"is_counts": is_counts, "denoise": settings.denoise}
-    if not settings.denoise:
-        recipe["feature_weights"] = reciprocal(_logged(matrix, recipe).moments().std)
-    elif is_atac and not is_counts:  # normalised peaks are TF-IDF values already
-        recipe["feature_weights"] = np.ones(matrix.shape[1])
-    else:
-        detected = matrix.apply(_is_detected).moments().mean
-        recipe["feature_weights"] = np.log1p(1 / (detected + 1 / matrix.shape[0]))
-    weighted = _weighted(matrix, recipe, slice(None)).cached()
-    moments = weighted.moments()
-    center = moments.mean if settings.denoise else np.zeros(matrix.shape[1])
     # The last component marks the noise floor, and the very smallest of a narrow matrix lie far below it.
     room = max(1, 3 * min(matrix.shape) // 4) if settings.denoise else min(matrix.shape)
-    svd = truncated_svd(weighted.standardized(center), n_comps or min(settings.n_lsi(is_atac), room), rng=rng)
+    weighting = _weighting(settings.denoise, is_counts, is_atac)
+    fitted = fit_lsi(matrix, weighting, n_comps or min(settings.n_lsi(is_atac), room), rng)
+    svd, weighted, moments = fitted.svd, fitted.weighted, fitted.moments or fitted.weighted.moments()
+    center = moments.mean if settings.denoise else np.zeros(matrix.shape[1])
+    recipe["feature_weights"] = fitted.feature_weights
     if svd.rank == 0:
         raise ValueError("A modality is the same in every cell once depth is removed. Leave it out with `modalities`.")
     if svd.rank < (n_comps or 1):
@@ -61,25 +56,17 @@ def reduce_modality(
 
 def reduce_query(matrix: Matrix, recipe: dict[str, Any], present: np.ndarray) -> np.ndarray:
     """Score new cells whose columns are the features ``present``; the others count as average."""
-    centered = _weighted(matrix, recipe, present).standardized(recipe["center"][present])
+    weighting = _weighting(recipe["denoise"], recipe["is_counts"], is_atac=False)
+    centered = weighting.apply(matrix, recipe["feature_weights"][present]).standardized(recipe["center"][present])
     return centered.dot(recipe["loadings"][present] / recipe["shrinkage"])
 
 
-def _is_detected(values: np.ndarray) -> np.ndarray:
-    return (values != 0).astype(np.float32)
-
-
-def _logged(matrix: Matrix, recipe: dict[str, Any]) -> Matrix:
-    if not recipe["is_counts"]:
-        return matrix
-    return matrix.apply(np.log1p) if recipe["denoise"] else log_normalized(matrix, matrix.profile().row_sums)
-
-
-def _weighted(matrix: Matrix, recipe: dict[str, Any], present: np.ndarray | slice) -> Matrix:
-    weighted = _logged(matrix, recipe).rescaled(columns=recipe["feature_weights"][present])
-    if recipe["denoise"]:
-        return weighted.rescaled(rows=reciprocal(np.sqrt(weighted.squared_row_norms())))
-    return weighted
+def _weighting(denoise: bool, is_counts: bool, is_atac: bool) -> Weighting:
+    if not denoise:
+        return Weighting("per_10k" if is_counts else "none", "deviation")
+    # Normalised peaks are TF-IDF values already.
+    features = "none" if is_atac and not is_counts else "detection"
+    return Weighting("counts" if is_counts else "none", features, spherical=True)
 
 
 def _signal_factors(deviations: np.ndarray) -> np.ndarray:

@@ -4,7 +4,7 @@ from .blocks.base import Block
 from .blocks.statistics import Moments, NonFiniteError, Profile, reciprocal
 from .correlation import correlate, correlate_features
 from .matrix import Matrix
-from .normalize import TARGET_SUM, inverse_document_frequency, log_normalized, tfidf
+from .normalize import TARGET_SUM, log_normalized
 from .runtime.device import resolve_device, torch_defaults
 from .runtime.memory import require_memory
 from .runtime.threads import map_in_threads, serial_blas
@@ -20,14 +20,12 @@ __all__ = [
     "Profile",
     "correlate",
     "correlate_features",
-    "inverse_document_frequency",
     "log_normalized",
     "map_in_threads",
     "reciprocal",
     "require_memory",
     "resolve_device",
     "serial_blas",
-    "tfidf",
     "torch_defaults",
     "truncated_svd",
 ]

@@ -6,8 +6,8 @@ import numpy as np
 
 from .. import _linalg, _slots
 from .._keywords import check_choice
-from .._linalg import Matrix
-from .._slots import AUTO, Assay, Data, Fit, Keys, MaskVar, Projection, Slots
+from .._linalg.lsi import Weighting, fit_lsi
+from .._slots import AUTO, Data, Fit, Keys, MaskVar, Projection, Slots
 
 _DEFAULT_N_COMPS = 50
 
@@ -85,15 +85,9 @@ def lsi(
     )
     used = mask[assay.cells]
     normalize = assay.values == "counts"
-    logged = _logged(assay, normalize)
-    feature_weights = np.ones(len(assay.columns))
-    if flavor == "original":
-        feature_weights = _linalg.reciprocal(logged.select(used).moments().std)
-    elif normalize:
-        feature_weights = _linalg.inverse_document_frequency(assay.matrix.select(used))
-    weighted = logged.rescaled(columns=feature_weights)
-    fitted = weighted.select(used).cached()
-    svd = _linalg.truncated_svd(fitted, min(_DEFAULT_N_COMPS, *fitted.shape) if n_comps is None else n_comps, rng=rng)
+    weighting, matrix = _weighting(flavor, normalize), assay.matrix if used.all() else assay.matrix.select(used)
+    fitted = fit_lsi(matrix, weighting, min(_DEFAULT_N_COMPS, *matrix.shape) if n_comps is None else n_comps, rng)
+    svd, feature_weights = fitted.svd, fitted.feature_weights
     if svd.rank < (n_comps or 1):
         raise ValueError(f"The matrix has rank {svd.rank}, so n_comps can be at most {svd.rank}.")
     loadings, scores = svd.loadings[:, : svd.rank], svd.scores[:, : svd.rank]
@@ -112,19 +106,21 @@ def lsi(
         features={
             "names": assay.var_names,
             "weights": loadings,
-            "correlations": _linalg.correlate_features(fitted, scores),
+            "correlations": _linalg.correlate_features(fitted.weighted, scores),
         },
         summary={"n_cells": len(scores), "n_features": len(loadings), "n_comps": svd.rank, "input": assay.values}
         | {f"depth_correlation_{k}": value for k, value in enumerate(depth_correlation, 1)},
     )
-    embedding = _standardized(scores if used.all() else weighted.dot(loadings), fit)
+    embedding = _standardized(scores if used.all() else weighting.apply(assay.matrix, feature_weights).dot(loadings), fit)
     own = Slots(obsm={keys.obsm: embedding}, uns={keys.uns: fit}, modality=assay.modality)
     _slots.write(data, own, *_slots.assay_slots([assay], keys.varm, [loadings]))
     return data if copy else None
 
 
-def _logged(assay: Assay, normalize: bool) -> Matrix:
-    return _linalg.log_normalized(assay.matrix, assay.matrix.profile().row_sums) if normalize else assay.matrix
+def _weighting(flavor: str, normalize: bool) -> Weighting:
+    if flavor == "original":
+        return Weighting("per_10k" if normalize else "none", "deviation")
+    return Weighting("per_10k", "total") if normalize else Weighting("none", "none")
 
 
 def _standardized(scores: np.ndarray, fit: Fit) -> np.ndarray:
@@ -135,8 +131,9 @@ def project(query: Data, fit: Fit, *, layer: str | None, device: str) -> Project
     """Score new cells with the reference's feature weights and singular vectors."""
     (found,) = _slots.read_query(query, [fit["assay"]], layer=layer, device=device, prefer_counts=True)
     assert found is not None
-    assay, weights = found.assay, fit["features"]["weights"] * fit["feature_weights"][:, None]
-    scores = _standardized(_logged(assay, fit["params"]["normalized_here"]).dot(weights[found.present]), fit)
+    assay, weighting = found.assay, _weighting(fit["params"]["flavor"], fit["params"]["normalized_here"])
+    weighted = weighting.apply(assay.matrix, fit["feature_weights"][found.present])
+    scores = _standardized(weighted.dot(fit["features"]["weights"][found.present]), fit)
     if assay.modality is None:
         return Projection(scores)
     return Projection(_slots.spread(scores, assay.cells, query.n_obs), modality_scores={assay.modality: scores})
