@@ -2,6 +2,7 @@
 
 import os
 import sysconfig
+import warnings
 from collections.abc import Callable
 from functools import partial
 from types import ModuleType
@@ -49,7 +50,8 @@ def import_dgl() -> ModuleType:
     """Import DGL, which without the variable prints a notice and writes a file to the user's home."""
     os.environ.setdefault("DGLBACKEND", "pytorch")
     try:
-        import dgl
+        with warnings.catch_warnings(action="ignore", category=SyntaxWarning):  # in its docstrings
+            import dgl
     except Exception as error:  # a mismatched build fails in many ways
         raise ImportError(
             f"DGL could not be imported ({error}). Its build for Python 3.11 runs here too. Install it with "
