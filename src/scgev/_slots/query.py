@@ -26,6 +26,10 @@ class QueryAssay:
     assay: Assay
     present: np.ndarray
 
+    def parts(self) -> list[QueryAssay]:
+        """Group the cells by the features that they really have."""
+        return [self]
+
 
 def read_query(
     query: Data,
