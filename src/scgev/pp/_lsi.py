@@ -7,19 +7,20 @@ import numpy as np
 from .. import _linalg, _slots
 from .._keywords import check_choice
 from .._linalg.lsi import Weighting, fit_lsi
-from .._slots import AUTO, Data, Fit, Keys, MaskVar, Projection, Slots
+from .._slots import AUTO, Data, Fit, Key, Keys, MaskVar, Projection, Slots, public
 
 _DEFAULT_N_COMPS = 50
 
 
+@public
 def lsi(
     data: Data,
     n_comps: int | None = None,
     *,
     modality: str | None = None,
-    layer: str | None = None,
+    layer: Key | None = None,
     mask_var: MaskVar = AUTO,
-    mask_obs: str | np.ndarray | None = None,
+    mask_obs: Key | np.ndarray | None = None,
     flavor: Literal["default", "original"] = "default",
     key_added: str | None = None,
     rng: int | np.random.Generator | None = 0,
@@ -111,7 +112,9 @@ def lsi(
         summary={"n_cells": len(scores), "n_features": len(loadings), "n_comps": svd.rank, "input": assay.values}
         | {f"depth_correlation_{k}": value for k, value in enumerate(depth_correlation, 1)},
     )
-    embedding = _standardized(scores if used.all() else weighting.apply(assay.matrix, feature_weights).dot(loadings), fit)
+    embedding = _standardized(
+        scores if used.all() else weighting.apply(assay.matrix, feature_weights).dot(loadings), fit
+    )
     own = Slots(obsm={keys.obsm: embedding}, uns={keys.uns: fit}, modality=assay.modality)
     _slots.write(data, own, *_slots.assay_slots([assay], keys.varm, [loadings]))
     return data if copy else None
