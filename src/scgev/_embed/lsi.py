@@ -1,7 +1,7 @@
 """Stage 1: from one modality's matrix to a few components."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
@@ -65,7 +65,7 @@ def _weighting(denoise: bool, is_counts: bool, is_atac: bool) -> Weighting:
     if not denoise:
         return Weighting("per_10k" if is_counts else "none", "deviation")
     # Normalised peaks are TF-IDF values already.
-    features = "none" if is_atac and not is_counts else "detection"
+    features: Literal["none", "detection"] = "none" if is_atac and not is_counts else "detection"
     return Weighting("counts" if is_counts else "none", features, spherical=True)
 
 

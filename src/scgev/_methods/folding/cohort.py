@@ -41,8 +41,8 @@ def standardize(cohort: Cohort, train: np.ndarray) -> Standardized:
             X[observed, row] = residuals[observed] * (variance[row] > 0)
     row_precision = np.ones(len(variance))
     for _ in range(20):
-        column_precision = reciprocal(row_precision @ variance / max(1, variance.any(axis=1).sum()))
-        row_precision = reciprocal(variance @ column_precision / max(1, variance.any(axis=0).sum()))
+        column_precision = reciprocal(row_precision @ variance / max(1, int(variance.any(axis=1).sum())))
+        row_precision = reciprocal(variance @ column_precision / max(1, int(variance.any(axis=0).sum())))
     X *= np.sqrt(np.outer(row_precision, column_precision))
     return Standardized(X, np.sqrt(row_precision), np.sqrt(column_precision))
 
