@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from scipy import sparse
 
 from .blocks import reductions
 from .blocks.base import Block, Elementwise
@@ -132,15 +133,22 @@ class Matrix:
         kept._profile = self._profile
         return kept
 
+    def loaded(self) -> Matrix:
+        """Read a few rows into memory in one pass, wherever they lie. Centre afterwards."""
+        blocks = self.reduce(partial(reductions.listed, methodcaller("to_array")))
+        is_sparse = any(map(sparse.issparse, blocks))
+        stacked = sparse.vstack(list(map(sparse.csr_array, blocks)), "csr") if is_sparse else np.vstack(blocks)
+        return Matrix(stacked[np.argsort(np.concatenate([part.rows for part in self._parts]))], self.device)
+
     def reduce(self, function: Callable[..., Any], *row_arrays: np.ndarray) -> Any:
         """Sum ``function(block, *its rows of row_arrays)``, an array or a tuple of them, over the blocks."""
         for array in row_arrays:
             _check_height(array, self.shape[0])
         return run_pass(self._parts, self._storage, function, row_arrays)
 
-    def map_rows(self, function: Callable[[Block], np.ndarray]) -> np.ndarray:
-        """Stack ``function(block)``, which has one entry for each of the block's rows."""
-        return self._in_row_order(self.reduce(partial(reductions.listed, function)))
+    def map_rows(self, function: Callable[..., np.ndarray], *row_arrays: np.ndarray) -> np.ndarray:
+        """Stack ``function(block, *its rows of row_arrays)``, which has one entry for each of the block's rows."""
+        return self._in_row_order(self.reduce(partial(reductions.listed, function), *row_arrays))
 
     def _in_row_order(self, pieces: list[np.ndarray]) -> np.ndarray:
         out = np.empty((self.shape[0], *pieces[0].shape[1:]), pieces[0].dtype)
@@ -189,6 +197,12 @@ class Matrix:
         self._require_rows(operand.shape[1])
         product = self.map_rows(methodcaller("dot", operand))
         return product.astype(np.float32, copy=False).reshape(-1, *right.shape[1:])
+
+    def dot_by_group(self, rights: np.ndarray, groups: np.ndarray) -> np.ndarray:
+        """Multiply each row by ``rights[its group]``."""
+        _check_height(rights[0], self.shape[1])
+        self._require_rows(rights.shape[2])
+        return self.map_rows(partial(reductions.dot_by_group, np.ascontiguousarray(rights, np.float32)), groups)
 
     def _require_rows(self, width: int) -> None:
         what = f"A dense {self.shape[0]:,} x {width:,} result"

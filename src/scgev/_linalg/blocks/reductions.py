@@ -11,9 +11,9 @@ from .kernels import read_only
 from .statistics import Moments, Pending
 
 
-def listed(function: Callable[[Block], Any], block: Block) -> list[Any]:
+def listed(function: Callable[..., Any], block: Block, *rows: np.ndarray) -> list[Any]:
     """Wrap a result in a list, so that a pass collects it and does not add it up."""
-    return [function(block)]
+    return [function(block, *rows)]
 
 
 def _split(block: Block, groups: np.ndarray) -> Iterator[tuple[int, np.ndarray, Block]]:
@@ -28,6 +28,14 @@ def powers_by_group(n_groups: int, block: Block, groups: np.ndarray) -> np.ndarr
     """Return groups x columns x (sum, sum of squares), or leave that to the total where the block is the smaller."""
     powers = Pending((n_groups, block.shape[1], 2), partial(block.add_powers, read_only(groups, np.int64)))
     return powers if 8 * n_groups * block.shape[1] > len(block.stored()[1]) else powers.on_its_own()
+
+
+def dot_by_group(rights: np.ndarray, block: Block, groups: np.ndarray) -> np.ndarray:
+    """Return ``X @ rights[group]`` for each row."""
+    out = np.zeros((block.shape[0], rights.shape[2]), np.float32)
+    for group, rows, members in _split(block, groups):
+        out[rows] = members.dot(rights[group])
+    return out
 
 
 def tdot(block: Block, right: np.ndarray) -> np.ndarray:
