@@ -97,4 +97,4 @@ def test_key_added_is_used_verbatim(tool):
 
 def test_a_later_format_is_refused(tool, fitted):
     with pytest.raises(ValueError, match="newer scgev"):
-        scgev.tl.project(tool.data(), fitted.uns[tool.key] | {"format_version": 2})
+        scgev.tl.project(tool.data(), fitted.uns[tool.key] | {"format_version": 3})

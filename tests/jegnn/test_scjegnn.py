@@ -210,10 +210,10 @@ def test_dgl_gives_the_same_embedding_and_graph(small):
     expected = scgev.tl.scjegnn(small, n_steps=30, copy=True, **KEYS).obsm["X_scjegnn"]
     scgev.tl.scjegnn(small, n_steps=30, backend="dgl", **KEYS)
     assert_allclose(small.obsm["X_scjegnn"], expected, atol=1e-3)
-    graph, weights = scgev.get.dgl_graph(small), small.obsm["scjegnn_edges"]
+    graph, counts = scgev.get.dgl_graph(small), sparse.hstack([small[name].X for name in small.mod]).toarray()
     features, cells = graph.edges(etype="feature_to_cell")
-    assert_array_equal(graph.edges["feature_to_cell"].data["weight"], weights[cells, features])
-    assert graph.num_edges("cell_to_feature") == weights.size
+    assert (counts[cells, features] > 0).all()
+    assert graph.num_edges("cell_to_feature") == len(cells) == np.count_nonzero(counts)
     assert (graph.in_degrees(etype="cell_to_cell") == 15).all()
 
 

@@ -3,6 +3,7 @@
 import re
 import sys
 import sysconfig
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -15,11 +16,14 @@ from sklearn.preprocessing import normalize
 
 from scgev import _embed
 from scgev._embed import backends
-from scgev._embed.axes import residual_axes
-from scgev._embed.batches import remove_offsets
+from scgev._embed.cycle import with_cycle_share
+from scgev._embed.fusion import fuse, fusion_covariance
 from scgev._embed.graph import cell_edges, convolve
+from scgev._embed.lsi import reduce_modality, reduce_query
+from scgev._embed.offsets import remove_offsets
 from scgev._linalg import Matrix
 
+ORIGINAL = _embed.FLAVORS["original"]
 CPU = torch.device("cpu")
 BACKENDS = ["torch", pytest.param("dgl", marks=pytest.mark.dgl)]
 
@@ -37,8 +41,8 @@ def features(rng):
 
 
 def reduced(counts, flavor, n_comps=None):
-    options = {"is_counts": True, "is_atac": False, "rng": np.random.default_rng(0)}
-    return _embed.reduce_modality(Matrix(sparse.csr_array(counts)), n_comps, _embed.FLAVORS[flavor], **options)
+    view = _embed.View(Matrix(sparse.csr_array(counts)), np.arange(len(counts)), "genes", "rna", True, n_comps)
+    return reduce_modality(view, _embed.FLAVORS[flavor], np.random.default_rng(0))
 
 
 def test_the_published_lsi_is_the_svd_of_scaled_log_counts(rng):
@@ -52,14 +56,15 @@ def test_the_default_lsi_has_the_variance_of_the_signal_in_noise_units(rng):
     counts = rng.poisson(rng.gamma(1, 0.3, (200, 3)) @ rng.gamma(1, 1, (3, 40)) + 0.2)
     weighted = normalize(np.log1p(counts) * np.log1p(200 / (1 + (counts > 0).sum(axis=0))))
     variances = np.linalg.eigvalsh(np.cov(weighted.T))[::-1]
-    assert_allclose(reduced(counts, "default", 10).scores.var(axis=0)[:4], variances[:4] / variances[9] - 1, rtol=1e-3)
+    ratios = variances[:4] / variances[9]
+    assert_allclose(reduced(counts, "default", 10).scores.var(axis=0)[:4], (ratios - 1) / ratios**0.5, rtol=1e-3)
 
 
 def test_new_cells_score_as_strongly_as_the_fitted_ones_in_a_wide_matrix(rng):
     types = np.arange(600) % 2
     counts = rng.poisson(np.exp(rng.normal(0, 0.2, (2, 1000)))[types] * 0.3)
     reduction = reduced(counts[:200], "default")
-    new = _embed.reduce_query(Matrix(counts[200:]), reduction.recipe, np.arange(1000))
+    new = reduce_query(Matrix(counts[200:]), reduction.recipe, np.arange(1000))
     gaps = [scores[::2, 0].mean() - scores[1::2, 0].mean() for scores in (new, reduction.scores)]
     assert reduction.recipe["shrinkage"][0] < 0.85
     assert gaps[0] / gaps[1] == pytest.approx(1, abs=0.1)
@@ -68,9 +73,9 @@ def test_new_cells_score_as_strongly_as_the_fitted_ones_in_a_wide_matrix(rng):
 def test_an_absent_modality_is_its_regression_on_the_others(rng):
     first = 30 * rng.normal(size=(2000, 2))
     scores = np.c_[first, first @ [1, -2] + rng.normal(size=2000)].astype(np.float32)
-    covariance = _embed.fusion_covariance(scores, [2, 1], np.ones((2000, 2), bool))
+    covariance = fusion_covariance(scores, [2, 1], np.ones((2000, 2), bool))
     expected = LinearRegression(fit_intercept=False).fit(first, scores[:, 2]).predict(first[:5])
-    patterns = _embed.fuse(scores, [2, 1], np.c_[np.ones(2000, bool), np.arange(2000) >= 5], covariance)
+    patterns = fuse(scores, [2, 1], np.c_[np.ones(2000, bool), np.arange(2000) >= 5], covariance)
     assert_allclose(scores[:5, 2], expected, rtol=0.01)
     assert np.bincount(patterns).tolist() == [5, 1995]
 
@@ -79,8 +84,8 @@ def test_an_absent_modality_is_its_regression_on_the_others(rng):
 @pytest.mark.parametrize("n_neighbors", [0, 5])
 def test_layers_are_powers_of_the_whole_adjacency_matrix(features, backend, n_neighbors, monkeypatch):
     monkeypatch.setattr(backends, "_EDGES_PER_DGL_GRAPH", 100)
-    neighbors = cell_edges(features, n_neighbors, None)
-    layers, _ = convolve(features, neighbors, _embed.choose_backend(backend, "cpu", CPU), None, denoise=False)
+    neighbors = cell_edges(features, replace(ORIGINAL, n_neighbors=n_neighbors), None)
+    layers, _ = convolve(features, neighbors, ORIGINAL, _embed.choose_backend(backend, "cpu", CPU))
     weights = features.numpy()
     adjacency = np.block([[np.zeros((60, 60)), weights], [weights.T, np.zeros((7, 7))]])
     roots = np.sqrt(abs(adjacency).sum(axis=1)).clip(min=1e-9)
@@ -92,15 +97,19 @@ def test_layers_are_powers_of_the_whole_adjacency_matrix(features, backend, n_ne
 
 def test_frozen_feature_nodes_give_a_few_cells_the_same_layers(features):
     send = _embed.choose_backend("torch", "cpu", CPU)
-    layers, nodes = convolve(features, None, send, None, denoise=True)
-    assert_allclose(convolve(features[:5], None, send, nodes, denoise=True)[0], layers[:, :5], atol=1e-6)
+    layers, nodes = convolve(features, None, ORIGINAL, send)
+    assert_allclose(convolve(features[:5], None, ORIGINAL, send, nodes)[0], layers[:, :5], atol=1e-6)
 
 
 def test_cell_edges_average_cosine_neighbours_and_the_users_graph(rng):
     points = rng.normal(size=(60, 7)).astype(np.float32)
     ring = sparse.csr_array(3 * np.roll(np.eye(60), 1, axis=1))
     nearest = kneighbors_graph(points, 5, metric="cosine").toarray() / 5
-    assert_allclose(cell_edges(torch.tensor(points), 5, ring).toarray(), (nearest + ring / 3) / 2, atol=1e-6)
+    assert_allclose(
+        cell_edges(torch.tensor(points), replace(ORIGINAL, n_neighbors=5), ring).toarray(),
+        (nearest + ring / 3) / 2,
+        atol=1e-6,
+    )
 
 
 def test_a_broken_dgl_names_the_command_that_installs_it(monkeypatch):
@@ -149,13 +158,13 @@ def test_a_query_moves_onto_the_reference_which_stays(rng):
     assert (moved[500:].mean(0) - moved[:500].mean(0)).abs().mean() < 0.1
 
 
-def test_the_cycle_keeps_its_share_of_variance_beside_the_labels(rng):
+def test_the_cycle_gets_the_share_of_variance_asked_for(rng):
     cycle = rng.normal(size=(500, 2))
     columns = np.c_[rng.normal(size=(500, 5)) + 0.4 * cycle[:, [0, 0, 0, 1, 1]], rng.normal(size=(500, 3)), cycle]
     columns -= columns.mean(axis=0)
-    axes = residual_axes(torch.tensor(columns).float(), torch.eye(5), torch.tensor(cycle).float(), 8).numpy()
+    axes = with_cycle_share(torch.tensor(columns).float(), torch.eye(10), cycle, np.zeros(500, int), 0.1).numpy()
 
     def share(values):
         return LinearRegression().fit(cycle, values).predict(cycle).var(axis=0).sum() / values.var(axis=0).sum()
 
-    assert share(columns @ axes) == pytest.approx(share(columns[:, :5]), rel=0.15)
+    assert share(columns @ axes) == pytest.approx(0.1, rel=0.02)

@@ -1,26 +1,28 @@
 """scJEGNN on arrays: LSI, batch offsets, graph convolution and the autoencoder."""
 
-from .backends import Backend, choose_backend
-from .export import dgl_graph
-from .fusion import fuse, fusion_covariance
-from .lsi import Reduction, reduce_modality, reduce_query
-from .model import Cells, Embedding, State, embed_query, fit_model
+from .backends import choose_backend, import_dgl
+from .export import dgl_graph, feature_edges
+from .inputs import Context, Targets, View
+from .model import Embedding
+from .pipeline import Fitted, fit, project, require_room
+from .report import describe_features, summarize
 from .settings import FLAVORS, Settings
 
 __all__ = [
     "FLAVORS",
-    "Backend",
-    "Cells",
+    "Context",
     "Embedding",
-    "Reduction",
+    "Fitted",
     "Settings",
-    "State",
+    "Targets",
+    "View",
     "choose_backend",
+    "describe_features",
     "dgl_graph",
-    "embed_query",
-    "fit_model",
-    "fuse",
-    "fusion_covariance",
-    "reduce_modality",
-    "reduce_query",
+    "feature_edges",
+    "fit",
+    "import_dgl",
+    "project",
+    "require_room",
+    "summarize",
 ]

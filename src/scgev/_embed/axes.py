@@ -37,21 +37,9 @@ def principal_axes(covariance: Tensor, basis: Tensor, n_axes: int) -> Tensor:
     return axes * axes.gather(0, axes.abs().argmax(dim=0, keepdim=True)).sign()
 
 
-def residual_axes(centered: Tensor, metric: Tensor, cycle: Tensor, n_axes: int) -> Tensor:
-    """Return the axes for columns of refined components, class probabilities and two predicted cycle scores.
-
-    The scores get the weight at which the cycle has the share of variance that it has in the plain components.
-    """
-    covariance, width = centered.T @ centered, len(metric)
-    basis = torch.block_diag(metric, torch.eye(len(covariance) - width, device=metric.device))
-    axes = principal_axes(covariance, basis[:, :-2], n_axes)
-    design = torch.where(cycle.isfinite().all(dim=1, keepdim=True), cycle - cycle.nanmean(dim=0), 0)
-    products = design.T @ centered
-    explained = products.T @ torch.linalg.pinv(design.T @ design, rtol=1e-5) @ products
-    surplus = explained - covariance * explained[:width, :width].trace() / covariance[:width, :width].trace()
-    lacking, supplied = -(axes.T @ surplus @ axes).trace(), surplus[-2:, -2:].trace()
-    if not (lacking > 0 and supplied > 0):
-        return axes
-    # Poorly predicted scores would need a weight that outdoes everything else.
-    weight = torch.minimum(lacking / supplied, covariance[:width, :width].trace() / covariance[-2:, -2:].trace() / 4)
-    return principal_axes(covariance, torch.cat([axes, weight.sqrt() * basis[:, -2:]], dim=1), n_axes)
+def leading_components(values: Tensor, n_axes: int) -> Tensor:
+    """Return the first principal components, or with ``n_axes=0`` the values themselves."""
+    if not 0 < n_axes < values.shape[1]:
+        return values
+    centered = values - values.mean(dim=0)
+    return centered @ principal_axes(centered.T @ centered, torch.eye(values.shape[1], device=values.device), n_axes)

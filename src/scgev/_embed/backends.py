@@ -1,15 +1,19 @@
 """The one graph operation, "sum weighted messages along these edges", in torch and in DGL."""
 
 import os
+import sys
 import sysconfig
 import warnings
 from collections.abc import Callable
 from functools import partial
 from types import ModuleType
 
+import numpy as np
 import torch
 from scipy import sparse
 from torch import Tensor
+
+from .._linalg import Block, Matrix
 
 #: Receivers x senders. A dense tensor is a complete bipartite graph.
 type Edges = Tensor | sparse.csr_array
@@ -34,7 +38,7 @@ def choose_backend(name: str, requested: str | torch.device, device: torch.devic
                 f"This build of DGL cannot run on {device}. Install a CUDA build, or pass device='auto' or 'cpu'."
             ) from error
         device = torch.device("cpu")
-    return partial(_send_in_dgl, dgl, device)
+    return partial(_send_in_dgl, device)
 
 
 def in_float64(send: Backend) -> Backend:
@@ -46,8 +50,24 @@ def in_float64(send: Backend) -> Backend:
     return exact
 
 
+def send_to_cells(send: Backend, edges: Matrix, states: np.ndarray) -> np.ndarray:
+    """Send the features' states to the cells, along edges that may lie on disk."""
+    return edges.dot(states) if runs_in_torch(send) else edges.map_rows(partial(_send_to_block, send, states))
+
+
+def runs_in_torch(send: Backend) -> bool:
+    """Tell whether a product of `Matrix` is this backend's own."""
+    return send is _send_in_torch
+
+
+def _send_to_block(send: Backend, states: np.ndarray, block: Block) -> np.ndarray:
+    return send(sparse.csr_array(block.to_array(), dtype=np.float32), torch.tensor(states).float()).numpy()
+
+
 def import_dgl() -> ModuleType:
     """Import DGL, which without the variable prints a notice and writes a file to the user's home."""
+    if loaded := sys.modules.get("dgl"):
+        return loaded
     os.environ.setdefault("DGLBACKEND", "pytorch")
     try:
         with warnings.catch_warnings(action="ignore", category=SyntaxWarning):  # in its docstrings
@@ -80,8 +100,9 @@ def _send_in_torch(edges: Edges, states: Tensor) -> Tensor:
     return torch.nn.functional.embedding_bag(senders, states, starts, mode="sum", per_sample_weights=weights)
 
 
-def _send_in_dgl(dgl: ModuleType, device: torch.device, edges: Edges, states: Tensor) -> Tensor:
-    step = max(1, _EDGES_PER_DGL_GRAPH // edges.shape[1]) if isinstance(edges, Tensor) else edges.shape[0]
+def _send_in_dgl(device: torch.device, edges: Edges, states: Tensor) -> Tensor:
+    dgl, n_edges = import_dgl(), edges.numel() if isinstance(edges, Tensor) else edges.nnz
+    step = max(1, _EDGES_PER_DGL_GRAPH * edges.shape[0] // max(n_edges, 1))
     received = []
     for start in range(0, edges.shape[0], step):
         block = edges[start : start + step]

@@ -1,111 +1,134 @@
-"""Batch offsets that vary from one soft cluster of cells to the next."""
+"""Removing batches, each in as much detail as its cells can show."""
 
 import numpy as np
 import torch
+from scipy import sparse
 from torch import Tensor
-from torch.nn.functional import threshold
+from torch.nn.functional import normalize
 
-from .axes import discounting
+from .._linalg.whitening import whitening
+from .._neighbors import nearest_neighbors
+from .axes import leading_components
+from .offsets import CELLS_FOR_CLUSTERS, cluster_means, count_clusters, remove_offsets, soft_clusters
+from .settings import Settings
 
-# Each round's number of clusters, as a share of the most. Coarse clusters span batches while those are still apart.
-_ROUNDS = (0.25, 0.25, 0.25, 0.5, 0.5, 1.0, 1.0)
-_MAX_CLUSTERS = 100
-# The first round all but ignores the directions in which the batches' means differ.
-_FIRST_DISCOUNT = 10
-_TEMPERATURE = 0.008
-# An offset that rests on this many cells is believed by half.
-_PRIOR_CELLS = 10.0
-# An interaction this many times the typical length is believed by half.
-_OUTLYING = 2.0
-_CELLS_FOR_CLUSTERS = 8192
-_TINY = 1e-6
+# Unit length, and the damping of outlying offsets, leave a remainder that fine clusters find.
+_LAST_ROUNDS = (1.0, 1.0)
+_N_VOTERS = 15
+# A cell is of a type of its batch alone where other batches are this much rarer around it than is usual for its batch,
+_APART = 0.6
+# provided that a plain shift mixes that batch at least this well.
+_MIXED = 0.7
 
 
-def remove_offsets(features: Tensor, batches: np.ndarray, rng: np.random.Generator, *, onto_first: bool) -> Tensor:
-    """Move the batches onto their common mean in each cluster, or with ``onto_first`` onto batch 0.
+def combine(columns: np.ndarray) -> np.ndarray:
+    """Give a number to each distinct row of cells x columns of batch numbers."""
+    combined = np.zeros(len(columns), int)
+    for column in columns.T:
+        combined = np.unique(combined * (np.ptp(column) + 1) + column, return_inverse=True)[1]
+    return combined
 
-    Batches are compared only within clusters that they share, so a difference in composition is not an offset.
-    """
-    order = np.argsort(batches, kind="stable")
-    sizes = np.unique(batches, return_counts=True)[1].tolist()
-    if len(sizes) == 1:
+
+def correct(
+    features: Tensor, columns: np.ndarray, settings: Settings, rng: np.random.Generator, *, onto_first: bool = False
+) -> Tensor:
+    """Remove each column's batches, from the column with the fewest. With ``onto_first``, batch 0 stays in place."""
+    if not settings.batch_offsets:
         return features
-    # Sorted by batch, each batch's rows are a view.
-    features, places = features[order], np.argsort(order)
-    sample = rng.permutation(places)[:_CELLS_FOR_CLUSTERS]
-    most = min(_MAX_CLUSTERS, len(features) ** 0.5)
-    center = features.mean(dim=0)
-    means = torch.stack([(own.mean(dim=0) - center) / (1 + _PRIOR_CELLS / len(own)) for own in features.split(sizes)])
-    metric = discounting(_FIRST_DISCOUNT * means.T @ means / len(means), _variance(features[sample]))
-    corrected, weights = features, features[sample, :0]
-    for number, share in enumerate(_ROUNDS, 1):
-        points = (corrected[sample] - center) @ metric
-        length = points.square().sum(dim=1).mean().sqrt() + _TINY
-        centroids = _centroids(points / length, weights, max(1, int(share * most)))
-        # The centroids are mapped back, which spares mapping every cell.
-        directions = metric @ centroids.T / length
-        membership = _membership(corrected, directions, center @ directions + _half_squares(centroids))
-        # Earlier rounds only improve the clusters; the last removes what the one before it left.
-        start = corrected if number == len(_ROUNDS) else features
-        corrected = _subtract_offsets(start, membership, sizes, onto_first)
-        weights, sampled = membership[sample], corrected[sample]
-        fitted = weights @ _means(weights, sampled)
-        residuals = features[sample] - fitted
-        metric = discounting(residuals.T @ residuals / len(sample), _variance(sampled - fitted))
-    return corrected[places]
+    if not settings.adaptive_batches:
+        return remove_offsets(features, combine(columns), rng, onto_first=onto_first, temperature=settings.temperature)
+    for batches in sorted((combine(column[:, None]) for column in columns.T), key=np.max):
+        groups = _pool(features, batches, onto_first)
+        if groups.any():
+            corrected = remove_offsets(features, groups, rng, onto_first=onto_first)
+            apart, shifted = _own_types(features, corrected, groups, settings, rng)
+            corrected = normalize(corrected) if settings.unit_length else corrected
+            features = remove_offsets(corrected, groups, rng, onto_first=onto_first, rounds=_LAST_ROUNDS)
+            features[apart] = shifted
+        if groups.max() < batches.max():
+            features = _remove_shifts(features, batches, groups, rng)
+        features = normalize(features) if settings.unit_length else features
+    return features
 
 
-def _variance(values: Tensor) -> Tensor:
-    return values.var(dim=0, correction=0).mean() + _TINY
+def _batch_means(values: Tensor, batches: np.ndarray) -> np.ndarray:
+    members = sparse.csr_array((1 / np.bincount(batches)[batches], (batches, np.arange(len(batches)))))
+    return members @ values.cpu().numpy()
 
 
-def _half_squares(centroids: Tensor) -> Tensor:
-    return centroids.square().sum(dim=1) / 2
+def _directions(means: np.ndarray, sizes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return the directions in which whitened batch means differ beyond chance, and the variance along each."""
+    scaled = means * np.sqrt(sizes)[:, None]
+    values, vectors = np.linalg.eigh(scaled.T @ scaled / len(sizes))
+    # The largest singular value of Gaussian noise passes this bound with a probability under 1%.
+    is_real = values * len(sizes) > (len(sizes) ** 0.5 + len(values) ** 0.5 + 3) ** 2
+    return vectors[:, is_real], (values[is_real] - 1) / sizes.mean()
 
 
-def _membership(points: Tensor, directions: Tensor, thresholds: Tensor) -> Tensor:
-    similarity = torch.addmm(thresholds, points, directions, beta=-1 / _TEMPERATURE, alpha=1 / _TEMPERATURE)
-    # Denormal numbers would slow the exponential and every later product.
-    similarity.sub_(similarity.amax(dim=1, keepdim=True)).clamp_(min=-30)
-    return threshold(similarity.softmax(dim=1), _TINY, 0, inplace=True)
+def _pool(features: Tensor, batches: np.ndarray, onto_first: bool) -> np.ndarray:
+    """Pool the batches that are too small, or too like the rest, for offsets in each cluster. Like go with like."""
+    sizes = np.bincount(batches)
+    if len(sizes) == 1:
+        return batches
+    centered = features - features.mean(dim=0)
+    means = _batch_means(centered, batches) @ whitening((centered.T @ centered).double().cpu().numpy(), 1e-6)
+    means *= len(features) ** 0.5
+    # At twice the sampling variance, half of a mean is signal.
+    is_own = (sizes >= count_clusters(len(features))) & (sizes * np.square(means).sum(axis=1) > 2 * means.shape[1])
+    is_own[0] |= onto_first
+    groups, pooled = np.arange(len(sizes)), np.flatnonzero(~is_own)
+    if len(pooled) > 1:
+        groups[pooled] = len(sizes) + _group(means[pooled], sizes[pooled], count_clusters(len(features)))
+    return np.unique(groups, return_inverse=True)[1][batches]
 
 
-def _means(membership: Tensor, points: Tensor) -> Tensor:
-    return membership.T @ points / (membership.sum(dim=0)[:, None] + _TINY)
+def _group(means: np.ndarray, sizes: np.ndarray, least: float) -> np.ndarray:
+    from sklearn.cluster import AgglomerativeClustering
+
+    means = means - sizes @ means / sizes.sum()
+    directions = _directions(means, sizes)[0]
+    # Groups that differ in r directions number at least r + 1.
+    n_groups = min(directions.shape[1] + 1, int(sizes.sum() / least), len(sizes))
+    if n_groups < 2:
+        return np.zeros(len(sizes), int)
+    return AgglomerativeClustering(n_groups).fit_predict(means @ directions)
 
 
-def _centroids(points: Tensor, previous: Tensor, n_clusters: int) -> Tensor:
-    """Run soft k-means on shuffled points, from the ``previous`` membership if it has as many clusters."""
-    centroids = _means(previous, points) if previous.shape[1] == n_clusters else points[:n_clusters]
-    for _ in range(3):
-        centroids = _means(_membership(points, centroids.T, _half_squares(centroids)), points)
-    return centroids
+def _remove_shifts(features: Tensor, batches: np.ndarray, groups: np.ndarray, rng: np.random.Generator) -> Tensor:
+    """Move each batch onto its pool by its mean residual from coarse clusters, as far as that is not sampling noise."""
+    sizes, pools = np.bincount(batches), np.zeros(batches.max() + 1, int)
+    pools[batches] = groups
+    is_pooled = np.bincount(pools)[pools] > 1
+    membership = soft_clusters(features, max(1, int(count_clusters(len(features)) / 4)), rng)
+    residuals = features - membership @ cluster_means(membership, features)
+    covariance = (residuals.T @ residuals).double().cpu().numpy() / len(features)
+    whiten = whitening(covariance, 1e-6)
+    means = (_batch_means(residuals, batches) - _batch_means(residuals, groups)[pools]) @ whiten
+    directions, variances = _directions(means[is_pooled], sizes[is_pooled])
+    trust = sizes[:, None] * variances / (1 + sizes[:, None] * variances)
+    shifts = (means @ directions * trust) @ (covariance @ whiten @ directions).T
+    return features - torch.tensor(shifts, dtype=torch.float32, device=features.device)[batches]
 
 
-def _subtract_offsets(features: Tensor, membership: Tensor, sizes: list[int], onto_first: bool) -> Tensor:
-    """Fit ``mean[batch, cluster] = center[cluster] + shift[batch] + interaction``, shrinking the last two."""
-    by_batch = list(zip(membership.split(sizes), features.split(sizes), strict=True))
-    counts = torch.stack([weights.sum(dim=0) for weights, _ in by_batch])[..., None]
-    means = torch.stack([_means(weights, own) for weights, own in by_batch])
-    trust = counts / (counts + _PRIOR_CELLS)
-    batch_share = counts.sum(dim=1, keepdim=True) / len(features)
-    shift = torch.zeros_like(means[:, :1])
-    for _ in range(10):
-        centers = (trust * (means - shift)).sum(dim=0) / (trust.sum(dim=0) + _TINY)
-        shift = (trust * (means - centers)).sum(dim=1, keepdim=True) / (trust.sum(dim=1, keepdim=True) + 0.25)
-        shift -= (batch_share * shift).sum(dim=0)
-    interactions = means - shift - centers
-    # Along each component, an interaction is believed as far as interactions there exceed their sampling noise.
-    within = (features.square().sum(dim=0) - (counts * means.square()).sum(dim=(0, 1))).clamp(min=0)
-    between = counts * (counts * interactions.square()).sum(dim=(0, 1))
-    interactions *= between / (between + within + _TINY)
-    # One far longer than the rest is more likely a cell type that only this batch has.
-    lengths = torch.linalg.vector_norm(interactions, dim=2, keepdim=True) + _TINY
-    typical = ((counts * lengths.log()).sum() / len(features)).exp()
-    offsets = shift + interactions / (1 + (lengths / (_OUTLYING * typical)) ** 4)
-    if onto_first:
-        offsets = offsets - offsets[0]
-    corrected = features.clone()
-    for own, (weights, _), offset in zip(corrected.split(sizes), by_batch, offsets, strict=True):
-        own.addmm_(weights, offset, alpha=-1)
-    return corrected
+def _own_types(
+    features: Tensor, corrected: Tensor, batches: np.ndarray, settings: Settings, rng: np.random.Generator
+) -> tuple[np.ndarray, Tensor]:
+    """Find the cells that a shift leaves among their own batch, though it mixes the rest; return them so shifted."""
+    sample = rng.permutation(len(features))[:CELLS_FOR_CLUSTERS]
+    n_batches, own, k = batches.max() + 1, batches[sample], min(_N_VOTERS, len(sample) - 1)
+    offsets, shifts = features[sample] - corrected[sample], features.new_zeros(n_batches, features.shape[1])
+    for batch in np.unique(own):
+        shifts[batch] = offsets[own == batch].median(dim=0).values
+    shifted = features - shifts[batches]
+    points = leading_components(normalize(shifted), settings.n_search_axes).cpu().numpy()
+    nearest = nearest_neighbors(points[sample], k, device=features.device)[0]
+    foreign = (own[nearest] != own[:, None]).mean(axis=1)[nearest].mean(axis=1)
+    is_apart = np.zeros(len(features), bool)
+    for batch in np.unique(own):
+        usual = np.median(foreign[own == batch])
+        found = foreign[own == batch] < _APART * usual
+        if usual > _MIXED * (own != batch).mean() and found.any() and shifts[batch].any():
+            cells = np.flatnonzero(batches == batch)
+            closest = nearest_neighbors(points[sample[own == batch]], 1, points[cells], device=features.device)[0]
+            is_apart[cells] = found[closest[:, 0]]
+    return np.flatnonzero(is_apart), shifted[np.flatnonzero(is_apart)]

@@ -1,4 +1,4 @@
-"""Stages 2 and 3: the graph of cells and components, and its parameter-free convolutions."""
+"""Stages 2 and 3: the edges between cells, and the parameter-free convolutions over them."""
 
 from dataclasses import dataclass
 
@@ -10,27 +10,32 @@ from torch.nn.functional import normalize
 
 from .._linalg import reciprocal
 from .._neighbors import nearest_neighbors
+from .axes import leading_components
 from .backends import Backend
+from .settings import Settings
 
 N_LAYERS = 3
 
 
 @dataclass(frozen=True)
-class FeatureNodes:
-    """The feature nodes' degrees, and their states before each layer. With these frozen, new cells can be added."""
+class ComponentNodes:
+    """The published graph's nodes: their degrees, and their states before each layer. Frozen, they take new cells."""
 
     degrees: Tensor
     states: Tensor
 
 
-def cell_edges(features: Tensor, n_neighbors: int, adjacency: sparse.csr_array | None) -> sparse.csr_array | None:
+def cell_edges(features: Tensor, settings: Settings, adjacency: sparse.csr_array | None) -> sparse.csr_array | None:
     """Link each cell to its nearest neighbours and its neighbours in ``adjacency``, with weights that sum to 1."""
-    n_cells, k = len(features), min(n_neighbors, len(features) // 4)
+    n_cells, k = len(features), min(settings.n_neighbors, len(features) // 4)
     graphs = [] if adjacency is None else [_row_normalized(adjacency)]
     if k:
-        nearest = nearest_neighbors(normalize(features).cpu().numpy(), k, device=features.device)[0]
-        weights, starts = np.full(nearest.size, 1 / k, np.float32), np.arange(n_cells + 1) * k
-        graphs.append(sparse.csr_array((weights, nearest.ravel(), starts), (n_cells, n_cells)))
+        points = leading_components(normalize(features), settings.n_search_axes)
+        nearest, distances = nearest_neighbors(points.cpu().numpy(), k + settings.fading_edges, device=features.device)
+        # A weight that fades to nothing at the next neighbour keeps rounding from switching an edge on or off.
+        weights = (distances[:, k:] - distances[:, :k] + 1e-6) if settings.fading_edges else np.ones((n_cells, k))
+        edges = weights.ravel(), nearest[:, :k].ravel(), np.arange(n_cells + 1) * k
+        graphs.append(_row_normalized(sparse.csr_array(edges, (n_cells, n_cells))))
     return _row_normalized(sum(graphs[1:], graphs[0])) if graphs else None
 
 
@@ -38,31 +43,49 @@ def _row_normalized(graph: sparse.csr_array) -> sparse.csr_array:
     return sparse.csr_array(sparse.diags_array(reciprocal(graph.sum(axis=1))) @ graph, dtype=np.float32)
 
 
+def diffuse(features: Tensor, adjacency: sparse.csr_array | None, n_steps: int, send: Backend) -> Tensor:
+    """Average each cell with its neighbours in the user's graph, ``n_steps`` times."""
+    if adjacency is None:
+        return features
+    # A cell counts as one of its own neighbours, so one without any stays as it is.
+    own = reciprocal(np.diff(adjacency.indptr)) + (adjacency.sum(axis=1) == 0)
+    edges = _row_normalized(_row_normalized(adjacency) + sparse.diags_array(own))
+    for _ in range(n_steps):
+        features = send(edges, features)
+    return features
+
+
 def convolve(
-    features: Tensor, neighbors: sparse.csr_array | None, send: Backend, frozen: FeatureNodes | None, *, denoise: bool
-) -> tuple[Tensor, FeatureNodes]:
-    """Return the cells' states after each residual layer, layers x cells x components, and the feature nodes."""
-    # LSI weights are signed, so degrees add up absolute values.
-    degrees = features.abs().sum(dim=0) if frozen is None else frozen.degrees
-    edges = features * _inverse_root(features.abs().sum(dim=1, keepdim=True)) * _inverse_root(degrees)
-    # One-hot nodes would flatten the spectrum that denoising has just set; the degree's root cancels that.
-    states = (
-        [torch.diag(degrees.sqrt() if denoise else torch.ones_like(degrees))] if frozen is None else [*frozen.states]
-    )
+    features: Tensor,
+    neighbors: sparse.csr_array | None,
+    settings: Settings,
+    send: Backend,
+    frozen: ComponentNodes | None = None,
+) -> tuple[Tensor, ComponentNodes | None]:
+    """Return the cells' states after each residual layer, layers x cells x components, and any component nodes.
+
+    ``features`` is what the cells receive from genes and peaks, or else the weights of their edges to component nodes.
+    """
+    states: list[Tensor] = []
+    if settings.component_nodes:
+        # LSI weights are signed, so degrees add up absolute values.
+        degrees = features.abs().sum(dim=0) if frozen is None else frozen.degrees
+        edges = features * _inverse_root(features.abs().sum(dim=1, keepdim=True)) * _inverse_root(degrees)
+        # The cells start at zero and send nothing at first, so the nodes enter two layers in the same state.
+        states = [torch.eye(len(degrees), device=degrees.device)] * 2 if frozen is None else [*frozen.states]
     layers = features.new_empty(N_LAYERS, *features.shape)
-    layers[0] = send(edges, states[0])  # the cell nodes start at zero, so they send nothing yet
-    if frozen is None:
-        states.append(states[0])
-    for layer in range(1, N_LAYERS):
-        cells = layers[layer - 1]
-        layers[layer] = send(edges, states[layer]).add_(cells)
-        if neighbors is not None:
-            layers[layer] += send(neighbors, cells)
-        if len(states) < N_LAYERS:
-            states.append(states[-1] + send(edges.T, cells))
-    if denoise:
+    for layer in range(N_LAYERS):
+        layers[layer] = send(edges, states[layer]) if states else features
+        if layer:
+            cells = layers[layer - 1]
+            layers[layer] += cells
+            if neighbors is not None:
+                layers[layer].add_(send(neighbors, cells), alpha=settings.neighbor_weight)
+            if 0 < len(states) < N_LAYERS:
+                states.append(states[-1] + send(edges.T, cells))
+    if settings.unit_length:
         normalize(layers, dim=2, out=layers)
-    return layers, FeatureNodes(degrees, torch.stack(states))
+    return layers, ComponentNodes(degrees, torch.stack(states)) if states else None
 
 
 def _inverse_root(degrees: Tensor) -> Tensor:

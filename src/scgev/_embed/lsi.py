@@ -1,12 +1,14 @@
-"""Stage 1: from one modality's matrix to a few components."""
+"""Stage 1: from one modality's matrix to a few components. A feature node's state is its row of the loadings."""
 
-from dataclasses import dataclass
-from typing import Any, Literal
+from dataclasses import asdict, dataclass, replace
+from typing import Any
 
 import numpy as np
 
-from .._linalg import Matrix, correlate_features
+from .._linalg import TARGET_SUM, Matrix, correlate_features, reciprocal
 from .._linalg.lsi import Weighting, fit_lsi
+from .backends import Backend, send_to_cells
+from .inputs import View
 from .settings import Settings
 
 # Components with less signal than this, in units of the noise variance, are dropped.
@@ -17,12 +19,28 @@ _MIN_SHRINKAGE = 0.5
 
 @dataclass(frozen=True)
 class Reduction:
-    """A modality's ``scores``, the ``weighted`` matrix that they come from, and the ``recipe`` for new cells."""
+    """A modality's ``scores``, the ``weighted`` matrix that they come from, and the ``recipe`` for new cells.
+
+    ``spread`` is each feature's standard deviation, and ``worth`` the signal that can be told from noise.
+    """
 
     scores: np.ndarray
     weighted: Matrix
     spread: np.ndarray
+    worth: float
     recipe: dict[str, Any]
+
+    def correlations(self) -> np.ndarray:
+        """Return features x components. For singular vectors that needs no pass over the cells."""
+        loadings = self.recipe["loadings"]
+        factors = self.scores.std(axis=0) * reciprocal(np.square(loadings).sum(axis=0))
+        return np.multiply(loadings * factors, reciprocal(self.spread)[:, None], dtype=np.float32)
+
+    def with_loadings(self, loadings: np.ndarray, send: Backend) -> Reduction:
+        """Send other states from the features to the cells. Each component keeps its variance."""
+        scores = send_to_cells(send, self.weighted, loadings) - (self.recipe["center"] @ loadings).astype(np.float32)
+        factors = (self.scores.std(axis=0) * reciprocal(scores.std(axis=0))).astype(np.float32)
+        return replace(self, scores=scores * factors, recipe=self.recipe | {"loadings": loadings * factors})
 
     def explain(self, embedding: np.ndarray, coefficients: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Return the features' standardised weights in ``scores @ coefficients``, and correlations with the axes."""
@@ -30,50 +48,57 @@ class Reduction:
         return weights, correlate_features(self.weighted, embedding)
 
 
-def reduce_modality(
-    matrix: Matrix, n_comps: int | None, settings: Settings, *, is_counts: bool, is_atac: bool, rng: np.random.Generator
-) -> Reduction:
+def reduce_modality(view: View, settings: Settings, rng: np.random.Generator) -> Reduction:
     """Weigh the matrix and take its truncated SVD."""
-    recipe: dict[str, Any] = {"is_counts": is_counts, "denoise": settings.denoise}
+    shape, weighting = view.matrix.shape, _weighting(view, settings)
     # The last component marks the noise floor, and the very smallest of a narrow matrix lie far below it.
-    room = max(1, 3 * min(matrix.shape) // 4) if settings.denoise else min(matrix.shape)
-    weighting = _weighting(settings.denoise, is_counts, is_atac)
-    fitted = fit_lsi(matrix, weighting, n_comps or min(settings.n_lsi(is_atac), room), rng)
-    svd, weighted, moments = fitted.svd, fitted.weighted, fitted.moments or fitted.weighted.moments()
-    center = moments.mean if settings.denoise else np.zeros(matrix.shape[1])
-    recipe["feature_weights"] = fitted.feature_weights
+    room = max(1, 3 * min(shape) // 4) if settings.denoise else min(shape)
+    fitted = fit_lsi(view.matrix, weighting, view.n_lsi or min(settings.n_lsi(view.kind == "atac"), room), rng)
+    svd, moments = fitted.svd, fitted.moments or fitted.weighted.moments()
     if svd.rank == 0:
         raise ValueError("A modality is the same in every cell once depth is removed. Leave it out with `modalities`.")
-    if svd.rank < (n_comps or 1):
-        raise ValueError(f"A modality has rank {svd.rank}, so n_lsi can be at most {svd.rank}, not {n_comps}.")
-    deviations = svd.singular_values[: svd.rank] / np.sqrt(matrix.shape[0])
-    factors = (_signal_factors(deviations) if settings.denoise else np.ones(svd.rank)).astype(np.float32)
-    kept = len(factors)
-    shrinkage = _shrinkage(deviations**2, moments.variance.sum(), matrix.shape) if settings.denoise else np.ones(kept)
-    recipe |= {"center": center, "loadings": svd.loadings[:, :kept] * factors, "shrinkage": shrinkage[:kept]}
-    return Reduction(svd.scores[:, :kept] * factors, weighted, moments.std, recipe)
+    if svd.rank < (view.n_lsi or 1):
+        raise ValueError(f"A modality has rank {svd.rank}, so n_lsi can be at most {svd.rank}, not {view.n_lsi}.")
+    variances = svd.singular_values[: svd.rank] ** 2 / shape[0]
+    # Units of the noise also weigh the modalities.
+    signal = variances / variances[-1] - 1
+    signal = signal[: max(1, np.count_nonzero(signal > _MIN_SIGNAL))].clip(min=_MIN_SIGNAL)
+    factors, shrinkage = np.ones(svd.rank), np.ones(svd.rank)
+    if settings.denoise:
+        factors = np.sqrt((signal / np.sqrt(1 + signal) if settings.flatten else signal) / variances[: len(signal)])
+        shrinkage = _shrinkage(variances, moments.variance.sum(), shape)
+    kept, factors = len(factors), factors.astype(np.float32)
+    recipe = {
+        "weighting": asdict(weighting),
+        "feature_weights": fitted.feature_weights,
+        "center": moments.mean if weighting.centered else np.zeros(shape[1]),
+        "loadings": svd.loadings[:, :kept] * factors,
+        "shrinkage": shrinkage[:kept],
+    }
+    worth = float((signal**2 / (1 + signal)).sum())
+    return Reduction(svd.scores[:, :kept] * factors, fitted.weighted, moments.std, worth, recipe)
+
+
+def weigh_query(matrix: Matrix, recipe: dict[str, Any], present: np.ndarray) -> Matrix:
+    """Return the cell-feature edges of cells whose columns are the features ``present``."""
+    return Weighting(**recipe["weighting"]).apply(matrix, recipe["feature_weights"][present])
 
 
 def reduce_query(matrix: Matrix, recipe: dict[str, Any], present: np.ndarray) -> np.ndarray:
     """Score new cells whose columns are the features ``present``; the others count as average."""
-    weighting = _weighting(recipe["denoise"], recipe["is_counts"], is_atac=False)
-    centered = weighting.apply(matrix, recipe["feature_weights"][present]).standardized(recipe["center"][present])
+    centered = weigh_query(matrix, recipe, present).standardized(recipe["center"][present])
     return centered.dot(recipe["loadings"][present] / recipe["shrinkage"])
 
 
-def _weighting(denoise: bool, is_counts: bool, is_atac: bool) -> Weighting:
-    if not denoise:
-        return Weighting("per_10k" if is_counts else "none", "deviation")
-    # Normalised peaks are TF-IDF values already.
-    features: Literal["none", "detection"] = "none" if is_atac and not is_counts else "detection"
-    return Weighting("counts" if is_counts else "none", features, spherical=True)
-
-
-def _signal_factors(deviations: np.ndarray) -> np.ndarray:
-    """Scale each component to the variance of its signal, in units of the noise. That also weighs the modalities."""
-    signal = (deviations / deviations[-1]) ** 2 - 1
-    kept = max(1, np.count_nonzero(signal > _MIN_SIGNAL))
-    return np.sqrt(signal[:kept].clip(min=_MIN_SIGNAL)) / deviations[:kept]
+def _weighting(view: View, settings: Settings) -> Weighting:
+    if not settings.denoise:
+        return Weighting(TARGET_SUM * view.is_counts, view.is_counts, "deviation")
+    if view.kind == "atac":  # normalised peaks are TF-IDF values already
+        return Weighting(0, view.is_counts, "detection" if view.is_counts else "none", unit_cells=True, centered=True)
+    if settings.unit_length:
+        return Weighting(0, view.is_counts, "detection", unit_cells=True, centered=True)
+    depth = float(np.median(view.matrix.profile().row_sums)) if view.is_counts else 0
+    return Weighting(depth, view.is_counts, "none", centered=True)
 
 
 def _shrinkage(variances: np.ndarray, total: float, shape: tuple[int, int]) -> np.ndarray:

@@ -29,6 +29,7 @@ class Autoencoder(nn.Module):
         self.types, self.batches = slice(n_types), slice(n_types, n_types + n_batches)
         self.cycle = slice(self.batches.stop, self.batches.stop + 2)
         n_features, n_latents = sum(widths), self.cycle.stop + settings.n_free_latents
+        self.n_latents: int = n_latents
         #: The most axes that the embedding can have.
         self.n_axes: int = n_features + n_types if settings.residual else n_latents
         hidden, self.activation = settings.encoder_widths, _ACTIVATIONS[settings.activation]()
@@ -71,26 +72,17 @@ class Autoencoder(nn.Module):
         return self.decoder[1](self.activation(self.decoder[0](latent))) / INPUT_LENGTH
 
     @torch.no_grad()
-    def represent(self, layers: Tensor, uncorrected: Tensor) -> tuple[Tensor, Tensor]:
-        """Return the embedding before its rotation, and the class probabilities."""
+    def represent(self, layers: Tensor, uncorrected: Tensor, gains: Sequence[float]) -> tuple[Tensor, Tensor]:
+        """Return the latent layer, and the last graph layer plus ``gains`` times what other modalities predict."""
         self.eval()
-        embedding = layers.new_empty(len(uncorrected), self.n_axes + 2 * self.settings.residual)
-        probabilities = layers.new_empty(len(uncorrected), self.types.stop)
+        latent, refined = layers.new_empty(len(uncorrected), self.n_latents), layers[-1].clone()
         for start in range(0, len(uncorrected), _CELLS_AT_ONCE):
             rows = slice(start, start + _CELLS_AT_ONCE)
-            embedding[rows], probabilities[rows] = self._represent(layers[:, rows], uncorrected[rows])
-        return embedding, probabilities
-
-    def _represent(self, layers: Tensor, uncorrected: Tensor) -> tuple[Tensor, Tensor]:
-        settings, inputs = self.settings, self.inputs(layers, uncorrected)
-        latent = self.encode(inputs)
-        probabilities = latent[:, self.types].softmax(dim=1)
-        if not settings.residual:
-            return latent, probabilities
-        refined = layers[-1].clone()
-        for mask in self.masks:
-            # What the other modalities predict of this one is signal, since their noise is independent.
-            others = 1 - mask if len(self.masks) > 1 else mask
-            refined += settings.cross_modal_gain * mask * self.decode(self.encode(inputs * others))
-        parts = [nn.functional.normalize(refined), settings.label_gain * probabilities, latent[:, self.cycle]]
-        return torch.cat(parts, dim=1), probabilities
+            inputs = self.inputs(layers[:, rows], uncorrected[rows])
+            latent[rows] = self.encode(inputs)
+            for mask, gain in zip(self.masks, gains, strict=True):
+                if gain:
+                    # What the other modalities predict of this one is signal, since their noise is independent.
+                    others = self.encode(inputs * (1 - mask)) if len(self.masks) > 1 else latent[rows]
+                    refined[rows] += gain * mask * self.decode(others)
+        return latent, nn.functional.normalize(refined, out=refined) if self.settings.unit_length else refined

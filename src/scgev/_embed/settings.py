@@ -1,18 +1,35 @@
-"""The two flavors, as values of one set of parameters."""
+"""The flavors, as values of one set of parameters."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Self
 
 
 @dataclass(frozen=True)
 class Settings:
     """What each stage does. A fit stores these, so projection does not depend on later defaults."""
 
-    #: Whether LSI weighs by TF-IDF and shrinks to the noise floor, and cells keep unit length throughout.
+    #: Whether LSI is centred and scaled to the noise floor, or is the published one.
     denoise: bool = True
+    #: Whether strong components are damped, so that a few of them do not decide every distance.
+    flatten: bool = True
+    #: Whether cells keep unit length throughout, which removes depth.
+    unit_length: bool = True
     n_lsi_atac: int = 56
     n_lsi_other: int = 88
+    #: Whether the graph's feature nodes are LSI components, as published, and not genes and peaks.
+    component_nodes: bool = False
     batch_offsets: bool = True
+    #: Whether the offsets adapt to the evidence for each batch, and spare a type that only one batch has.
+    adaptive_batches: bool = True
+    temperature: float = 0.016
     n_neighbors: int = 15
+    #: The principal components in which neighbours are sought; 0 for all.
+    n_search_axes: int = 32
+    #: Whether an edge weighs less the longer it is.
+    fading_edges: bool = True
+    neighbor_weight: float = 1.0
+    #: How often cells are averaged over the user's graph before the layers.
+    diffusion_steps: int = 0
     encoder_widths: tuple[int, ...] = (128,)
     #: ReLU's kink lets rounding errors steer the training; a smooth activation does not.
     activation: str = "gelu"
@@ -22,7 +39,7 @@ class Settings:
     min_steps: int = 150
     #: Whether the network refines the last graph layer. Otherwise its latent layer is the embedding.
     residual: bool = True
-    #: Corruption of the network's input: Gaussian noise for one labelled cell.
+    #: The Gaussian noise on the network's input, for one labelled cell.
     noise: float = 0.4
     #: The weights of the losses.
     reconstruction: float = 0.2
@@ -30,8 +47,10 @@ class Settings:
     random_batch: float = 0.0
     cell_cycle: float = 1.0
     #: What the residual embedding takes from the network.
-    cross_modal_gain: float = 1.0
+    cross_modal_gain: float = 2.0
     label_gain: float = 0.6
+    #: Whether class probabilities follow each batch's own shares of the types.
+    adapt_shares: bool = True
     #: How much the embedding discounts variation within the labelled types.
     type_discount: float = 15.0
 
@@ -39,15 +58,31 @@ class Settings:
         """Return the default number of a modality's components."""
         return self.n_lsi_atac if is_atac else self.n_lsi_other
 
+    def adapted(self, n_cells: int, *, has_graph: bool) -> Self:
+        """Return the settings for these data. The published method has nothing to adapt."""
+        if not self.residual:
+            return self
+        if has_graph:
+            # Damping and unit length hold down single cells' noise. Averaging does that here, and they would bend it.
+            return replace(self, flatten=False, unit_length=False, diffusion_steps=8, neighbor_weight=0.0)
+        # Averaging over far fewer than the usual √n neighbours would break a type into clumps.
+        return replace(self, neighbor_weight=self.neighbor_weight * min(1, self.n_neighbors / n_cells**0.5))
+
 
 FLAVORS = {
     "default": Settings(),
     "original": Settings(
         denoise=False,
+        flatten=False,
+        unit_length=False,
         n_lsi_atac=65,
         n_lsi_other=100,
+        component_nodes=True,
         batch_offsets=False,
+        adaptive_batches=False,
         n_neighbors=0,
+        n_search_axes=0,
+        fading_edges=False,
         encoder_widths=(150, 120, 100),
         activation="relu",
         batch_norm=True,
@@ -58,5 +93,7 @@ FLAVORS = {
         noise=0.0,
         reconstruction=1.0,
         random_batch=1.0,
+        cross_modal_gain=0.0,
+        adapt_shares=False,
     ),
 }

@@ -7,7 +7,6 @@ import numpy as np
 
 from .blocks.statistics import Moments, reciprocal
 from .matrix import Matrix
-from .normalize import log_normalized
 from .svd import SVD, truncated_svd
 
 
@@ -15,17 +14,21 @@ from .svd import SVD, truncated_svd
 class Weighting:
     """What is done to a matrix before its SVD, in this order."""
 
-    #: The logarithm of 1 plus the values, as they are or per 10,000 of a cell's total.
-    log: Literal["none", "counts", "per_10k"]
+    #: The total that each cell is scaled to, or 0 to leave it.
+    depth: float
+    #: Whether to take the logarithm of 1 plus the values.
+    log: bool
     #: Inverse frequency, of a feature's total (muon's) or of the cells that have it; or inverse standard deviation.
     features: Literal["none", "total", "detection", "deviation"]
-    #: Whether each cell is scaled to unit length, and each feature centred.
-    spherical: bool = False
+    unit_cells: bool = False
+    centered: bool = False
 
     def apply(self, matrix: Matrix, feature_weights: np.ndarray) -> Matrix:
         """Return the weighted matrix, before any centring."""
         weighted = self._logged(matrix).rescaled(columns=feature_weights)
-        return weighted.rescaled(rows=reciprocal(np.sqrt(weighted.squared_row_norms()))) if self.spherical else weighted
+        if self.unit_cells:
+            return weighted.rescaled(rows=reciprocal(np.sqrt(weighted.squared_row_norms())))
+        return weighted
 
     def feature_weights(self, matrix: Matrix) -> np.ndarray:
         """Return the factor for each column."""
@@ -39,14 +42,14 @@ class Weighting:
         return np.ones(matrix.shape[1])
 
     def _logged(self, matrix: Matrix) -> Matrix:
-        if self.log == "per_10k":
-            return log_normalized(matrix, matrix.profile().row_sums)
-        return matrix.apply(np.log1p) if self.log == "counts" else matrix
+        if self.depth:
+            matrix = matrix.rescaled(rows=self.depth * reciprocal(matrix.profile().row_sums))
+        return matrix.apply(np.log1p) if self.log else matrix
 
 
 @dataclass(frozen=True)
 class LSI:
-    """The ``svd`` of ``weighted``, less the means in ``moments`` if the weighting is spherical."""
+    """The ``svd`` of ``weighted``, less the means in ``moments`` if the weighting is centred."""
 
     svd: SVD
     weighted: Matrix
@@ -58,7 +61,7 @@ def fit_lsi(matrix: Matrix, weighting: Weighting, n_comps: int, rng: int | np.ra
     """Weigh and decompose the matrix."""
     feature_weights = weighting.feature_weights(matrix)
     weighted = weighting.apply(matrix, feature_weights).cached()
-    moments = weighted.moments() if weighting.spherical else None
+    moments = weighted.moments() if weighting.centered else None
     svd = truncated_svd(weighted.standardized(moments.mean) if moments else weighted, n_comps, rng=rng)
     return LSI(svd, weighted, feature_weights, moments)
 

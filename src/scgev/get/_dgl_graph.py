@@ -2,9 +2,10 @@
 
 from typing import Any
 
-from .._slots import Data, read_embedding, read_fit, read_graph
+from .._slots import Data, public, read_fit
 
 
+@public
 def dgl_graph(data: Data, key: str | None = None) -> Any:
     """Return the graph of a :func:`~scgev.tl.scjegnn` fit for use in DGL, which must be installed.
 
@@ -17,9 +18,10 @@ def dgl_graph(data: Data, key: str | None = None) -> Any:
 
     Returns
     -------
-    A heterogeneous ``DGLGraph``. Its ``"cell"`` nodes are the object's cells in order, and its ``"feature"`` nodes the
-    LSI components. The edge types are ``"feature_to_cell"``, ``"cell_to_feature"`` and, except in the original flavor,
-    ``"cell_to_cell"``, each with ``edata["weight"]``.
+    A heterogeneous ``DGLGraph``. Its ``"cell"`` nodes are the object's cells in order. Its ``"feature"`` nodes are the
+    genes, peaks and proteins of ``uns[key]["features"]["names"]``, or in the original flavor the LSI components. The
+    edge types are ``"feature_to_cell"``, ``"cell_to_feature"`` and, where the fit had them, ``"cell_to_cell"`` and
+    ``"feature_to_feature"``, each with ``edata["weight"]``.
 
     Examples
     --------
@@ -29,9 +31,6 @@ def dgl_graph(data: Data, key: str | None = None) -> Any:
     >>> scgev.get.dgl_graph(mdata).num_nodes("cell")
     300
     """
-    from .. import _embed
+    from .._slots.joint import read_dgl_graph
 
-    fit = read_fit(data, key, methods=("scjegnn",))
-    graph_key = fit["params"].get("graph_key")
-    adjacency = read_graph(data, graph_key) if graph_key else None
-    return _embed.dgl_graph(fit, read_embedding(data, f"{fit['key']}_edges"), adjacency)
+    return read_dgl_graph(data, read_fit(data, key, methods=("scjegnn",)))

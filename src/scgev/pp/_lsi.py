@@ -121,9 +121,10 @@ def lsi(
 
 
 def _weighting(flavor: str, normalize: bool) -> Weighting:
+    depth = _linalg.TARGET_SUM if normalize else 0
     if flavor == "original":
-        return Weighting("per_10k" if normalize else "none", "deviation")
-    return Weighting("per_10k", "total") if normalize else Weighting("none", "none")
+        return Weighting(depth, normalize, "deviation")
+    return Weighting(depth, normalize, "total" if normalize else "none")
 
 
 def _standardized(scores: np.ndarray, fit: Fit) -> np.ndarray:

@@ -8,28 +8,28 @@ import numpy as np
 
 from .. import _embed, _slots
 from .._keywords import check_choice, check_count
-from .._messages import logger, warn
-from .._slots import AUTO, Assay, Data, Fit, MaskVar, PerModality, Projection, QueryAssay, Slots
+from .._slots import AUTO, Data, Fit, Key, MaskVar, PerModality, Projection, Slots, joint, public
 from .._slots.assays import for_each
-from .._slots.modalities import choose_modalities, list_modalities
-from ._scjegnn_cells import as_projection, embed_new_cells, read_context, reduce_assays, require_room
-from ._scjegnn_report import describe_features, summarize
+from .._slots.feature_graph import read_feature_graph
+from .._slots.modalities import list_modalities
 
 
+@public
 def scjegnn(
     data: Data,
     *,
-    batch_key: str | None = None,
-    label_key: str | None = None,
+    batch_key: Key | Sequence[Key] | None = None,
+    label_key: Key | None = None,
     unlabeled_category: object = None,
     modalities: str | Sequence[str] | None = None,
-    layer: PerModality[str | None] = None,
+    layer: PerModality[Key | None] = None,
     mask_var: PerModality[MaskVar] = AUTO,
-    mask_obs: str | np.ndarray | None = None,
+    mask_obs: Key | np.ndarray | None = None,
     n_comps: int | None = None,
     n_lsi: PerModality[int | None] = None,
     n_neighbors: int | None = None,
-    graph_key: str | None = None,
+    graph_key: Key | None = None,
+    feature_graph_key: Key | None = None,
     cell_cycle: bool = True,
     n_steps: int | None = None,
     flavor: Literal["default", "original"] = "default",
@@ -41,7 +41,7 @@ def scjegnn(
 ) -> Data | None:
     """Embed cells from all their modalities at once, remove batch effects, and annotate the unlabelled cells.
 
-    Each modality is reduced by LSI, the components are convolved over a graph of cells and components, and an
+    LSI gives each gene, peak and protein a state, the states are convolved over a graph of features and cells, and an
     autoencoder gives the embedding. Pass counts; values that are already normalised are not normalised again. Cells
     that lack a modality are embedded with the rest. :func:`~scgev.tl.project` maps new cells, and takes ``batch_key``,
     ``graph_key`` (by default the fit's, where the query has them) and ``backend``.
@@ -51,7 +51,7 @@ def scjegnn(
     data
         A MuData, an AnnData with several ``var["feature_types"]``, or an AnnData of one modality.
     batch_key
-        The column of ``obs`` with the batches to remove.
+        The column of ``obs`` with the batches to remove, or several, such as ``["site", "donor"]``.
     label_key
         The column of ``obs`` with cell types. Cells with a missing value are unlabelled.
     unlabeled_category
@@ -72,7 +72,10 @@ def scjegnn(
     n_neighbors
         The nearest neighbours that each cell is linked to: 15, or none in the original flavor.
     graph_key
-        An entry of ``obsp``, such as spatial adjacency, with further edges between cells.
+        An entry of ``obsp``, such as spatial adjacency. Cells are averaged over it, so the embedding shows regions.
+    feature_graph_key
+        An entry of ``varp`` with edges between features, as from :func:`~scgev.pp.feature_graph`. Edges count as far
+        as the data bear them out. With it, modalities need share no cell.
     cell_cycle
         Whether to preserve the cell cycle, from ``obs["S_score"]`` and ``obs["G2M_score"]`` or else from the genes.
     n_steps
@@ -97,7 +100,7 @@ def scjegnn(
     ``obsm["X_scjegnn"]``
         The embedding, for ``scanpy.pp.neighbors(use_rep="X_scjegnn")``.
     ``obsm["scjegnn_lsi"]``, ``obsm["scjegnn_edges"]``
-        The joined LSI components before and after batch correction. The latter weigh the cell-feature edges.
+        The joined LSI components before and after batch correction. The cell-cell edges follow the latter.
     ``obs["scjegnn_pred"]``, ``obs["scjegnn_confidence"]``, ``obsm["scjegnn_probabilities"]``
         With labels: each cell's predicted type, a confidence that is low for a type never seen, and the probabilities
         in the order of the prediction's categories.
@@ -113,57 +116,52 @@ def scjegnn(
     (400, 20)
     """
     settings = _choose_settings(flavor, n_neighbors, n_comps=n_comps, n_steps=n_steps, n_lsi=n_lsi)
+    if feature_graph_key is not None and settings.component_nodes:
+        raise ValueError("The original flavor has no nodes for features. Leave out `flavor` or `feature_graph_key`.")
     data = _slots.prepare(data, copy)
     keys, mask = _slots.slot_keys(data, "scjegnn", key_added), _slots.read_mask_obs(data, mask_obs)
-    context = read_context(data, mask, batch_key, graph_key, backend, device)
-    response = None
-    available = list_modalities(data, split=True)
-    sizes = for_each(available, n_lsi, None)
-    mask = mask & np.isin(
-        np.arange(data.n_obs), np.concatenate([own.cells for own in choose_modalities(available, modalities)])
-    )
+    context = joint.read_context(data, mask, batch_key, graph_key, backend, device)
+    sizes, mask = for_each(list_modalities(data, split=True), n_lsi, None), mask & joint.has_modality(data, modalities)
+    response = prior = None
     if label_key is not None:
         response = _slots.read_response(data, label_key, mask, labels=True, unlabeled_category=unlabeled_category)
-    assays = _slots.read_assays(
-        data, modalities=modalities, layer=layer, mask_var=mask_var, device=device, prefer_counts=True
-    )
-    require_room(mask.sum(), sum(sizes[assay.name] or settings.n_lsi(assay.kind == "atac") for assay in assays))
-    cycle = _read_cycle(data, assays, device) if cell_cycle else None
+    assays = joint.read_counts(data, modalities, layer, mask_var, device)
+    if feature_graph_key is not None:
+        prior = read_feature_graph(data, feature_graph_key, [(assay.modality, assay.columns) for assay in assays])
+    labels = np.full(data.n_obs, -1) if response is None else response.codes
+    targets = _embed.Targets(labels, joint.read_cycle(data, assays, device) if cell_cycle else None)
 
-    generator = np.random.default_rng(rng)
-    reduced = reduce_assays(assays, mask, sizes, settings, context, generator)
-    used = reduced.positions
-    labels = np.full(len(used), -1) if response is None else response.codes[used]
-    embedding, state = _embed.fit_model(
-        reduced.cells,
-        reduced.widths,
-        labels,
-        None if cycle is None else cycle[used],
-        settings,
-        n_comps=n_comps,
-        n_steps=n_steps,
-        send=context.send,
-        device=context.device,
-        rng=generator,
+    views, generator = [joint.as_view(assay, sizes[assay.name]) for assay in assays], np.random.default_rng(rng)
+    fitted = _embed.fit(
+        views, mask, targets, settings, context, prior=prior, n_comps=n_comps, n_steps=n_steps, rng=generator
     )
-    columns = {"batch_key": batch_key, "label_key": label_key, "graph_key": graph_key}
+
+    depths = joint.read_depths(data, assays, fitted.views)
+    batch_keys = joint.batch_columns(batch_key)
+    params = {
+        "batch_key": batch_keys[0] if len(batch_keys) == 1 else batch_keys or None,
+        "label_key": label_key,
+        "graph_key": graph_key,
+        "feature_graph_key": feature_graph_key,
+        "flavor": flavor,
+        "backend": backend,
+        "n_comps": fitted.embedding.scores.shape[1],
+    }
     fit = _slots.make_fit(
         "scjegnn",
         keys,
-        params=columns | {"flavor": flavor, "backend": backend, "n_comps": embedding.scores.shape[1]},
+        params=params,
         assays={number: assay.record() for number, assay in enumerate(assays)},
-        lsi={number: reduction.recipe for number, reduction in enumerate(reduced.reductions)},
-        covariance=reduced.covariance,
-        model=state,
         levels=None if response is None else response.levels,
-        label_cells=None if response is None else data.obs_names[used[labels >= 0]].to_numpy(object),
-        features=describe_features(reduced, embedding.scores),
-        summary=summarize(data, reduced, labels, embedding.scores, state),
+        label_cells=None if response is None else data.obs_names[mask & (labels >= 0)].to_numpy(object),
+        features=joint.name_features(assays) | _embed.describe_features(fitted),
+        summary=_embed.summarize(fitted, depths),
+        **fitted.record,
     )
-    results = [(used, embedding)]
-    if others := _masked_out(assays, mask):
-        results.append(embed_new_cells(others, fit, context))
-    _slots.write(data, *as_projection(results, fit, data.n_obs).slots(keys), Slots(uns={keys.uns: fit}))
+    results = [(fitted.positions, fitted.embedding)]
+    if others := joint.masked_out(assays, mask):
+        results.append(_embed.project(joint.query_views(others), fit, context))
+    _slots.write(data, *joint.as_projection(results, fit, data.n_obs).slots(keys), Slots(uns={keys.uns: fit}))
     return data if copy else None
 
 
@@ -173,32 +171,15 @@ def project(
     *,
     layer: PerModality[str | None],
     device: str,
-    batch_key: str | None = None,
+    batch_key: str | Sequence[str] | None = None,
     graph_key: str | None = None,
     backend: str = "torch",
 ) -> Projection:
     """Embed and annotate new cells, from whichever of the fit's modalities they have."""
-    params = fit["params"]
-    if batch_key is None and "batch_key" in params and _slots.has_column(query, params["batch_key"]):
-        batch_key = params["batch_key"]
-    if graph_key is None and "graph_key" in params:
-        try:
-            _slots.read_graph(query, params["graph_key"])
-            graph_key = params["graph_key"]
-        except KeyError:
-            warn(f"The query has no graph {params['graph_key']!r}, which the fit used. Pass its own as `graph_key`.")
-    require_room(query.n_obs, fit["model"]["widths"].sum())
-    context = read_context(query, np.ones(query.n_obs, bool), batch_key, graph_key, backend, device)
-    records = [fit["assays"][str(number)] for number in range(len(fit["assays"]))]
-    ends = np.cumsum([len(record["var_names"]) for record in records])
-    importance = np.split(np.square(fit["features"]["weights"]).sum(axis=1), ends[:-1])
-    found = _slots.read_query(
-        query, records, importance=importance, layer=layer, device=device, prefer_counts=True, optional=True
-    )
-    assays = {number: own for number, own in enumerate(found) if own is not None}
-    if lacking := [record["name"] for record, own in zip(records, found, strict=True) if own is None]:
-        logger.info("The query has no %s, so it is mapped from the other modalities.", " or ".join(map(repr, lacking)))
-    return as_projection([embed_new_cells(assays, fit, context)], fit, query.n_obs)
+    _embed.require_room(query.n_obs, fit["model"]["widths"].sum())
+    context = joint.read_query_context(query, fit, batch_key, graph_key, backend, device)
+    views = joint.query_views(joint.find_modalities(query, fit, layer, device))
+    return joint.as_projection([_embed.project(views, fit, context)], fit, query.n_obs)
 
 
 def _choose_settings(flavor: str, n_neighbors: int | None, **sizes: PerModality[int | None]) -> _embed.Settings:
@@ -210,21 +191,3 @@ def _choose_settings(flavor: str, n_neighbors: int | None, **sizes: PerModality[
                 check_count(name, value, least)
     settings = _embed.FLAVORS[flavor]
     return settings if n_neighbors is None else replace(settings, n_neighbors=n_neighbors)
-
-
-def _read_cycle(data: Data, assays: list[Assay], device: str) -> np.ndarray | None:
-    genes = next((assay for assay in assays if assay.kind == "rna"), None)
-    if genes is None and any(source.kind == "rna" for source in list_modalities(data, split=True)):
-        return None  # scores in `obs`, too, come from the RNA that was left out
-    scores = _slots.read_cell_cycle(data, layer=genes.layer if genes else None, device=device)
-    if scores is None:
-        logger.info("Too few cell-cycle genes were found, so scjegnn runs without its cell-cycle loss.")
-    return scores
-
-
-def _masked_out(assays: list[Assay], mask: np.ndarray) -> dict[int, QueryAssay]:
-    return {
-        number: QueryAssay(assay.on(assay.cells[~mask[assay.cells]]), np.arange(len(assay.columns)))
-        for number, assay in enumerate(assays)
-        if not mask[assay.cells].all()
-    }

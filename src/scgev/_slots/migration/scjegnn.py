@@ -2,9 +2,39 @@
 
 from typing import Any
 
+import numpy as np
+
 
 def upgrade(fit: dict[str, Any]) -> dict[str, Any]:
-    """Return the fit with its model in the present form."""
-    settings = fit["model"]["settings"]
-    settings = {name: value for name, value in settings.items() if name not in ("offset_noise", "consistency")}
-    return fit | {"model": fit["model"] | {"settings": settings}}
+    """Return the fit with its model in the present form. Its network and graph are values of today's settings."""
+    model = dict(fit["model"])
+    settings = {name: value for name, value in model["settings"].items() if name not in ("offset_noise", "consistency")}
+    model["settings"] = settings | {
+        "flatten": False,
+        "unit_length": settings["denoise"],
+        "component_nodes": True,
+        "adaptive_batches": False,
+        "temperature": 0.008,
+        "n_search_axes": 0,
+        "fading_edges": False,
+        "neighbor_weight": 1.0,
+        "diffusion_steps": 0,
+        "adapt_shares": False,
+    }
+    model["component_nodes"] = {"degrees": model.pop("feature_degrees"), "states": model.pop("feature_states")}
+    model["gains"] = np.full(len(model["widths"]), settings["cross_modal_gain"] * settings["residual"])
+    model["input_scale"] = 1.0
+    return fit | {"model": model, "lsi": {number: _recipe(recipe) for number, recipe in fit["lsi"].items()}}
+
+
+def _recipe(recipe: dict[str, Any]) -> dict[str, Any]:
+    is_counts, denoise = recipe["is_counts"], recipe["denoise"]
+    weighting = {
+        "depth": 1e4 if is_counts and not denoise else 0,
+        "log": is_counts,
+        "features": "detection" if denoise else "deviation",
+        "unit_cells": denoise,
+        "centered": denoise,
+    }
+    arrays = ("feature_weights", "center", "loadings", "shrinkage")
+    return {name: recipe[name] for name in arrays} | {"weighting": weighting}

@@ -1,0 +1,68 @@
+"""Translating a modality into the components of others with which it shares no cell, through the feature graph."""
+
+import numpy as np
+import torch
+from scipy import special
+
+from .._linalg import reciprocal
+from .._linalg.whitening import whitening
+from .offsets import cluster_means, count_clusters, soft_clusters
+
+type Bridge = dict[str, np.ndarray]
+
+# The edges' evidence enters only at the start, and many more rounds drift away from it.
+_ROUNDS = 10
+_MAX_CELLS = 20_000
+
+
+def fit_bridge(source: np.ndarray, target: np.ndarray, cross: np.ndarray, rng: np.random.Generator) -> Bridge:
+    """Model the ``source`` cells as a Gaussian mixture with the clusters, and cluster sizes, of the ``target`` cells.
+
+    ``cross`` is the covariance of source and target components over linked features. It gives the first assignment.
+    """
+    source, target = (_unit(own[rng.permutation(len(own))[:_MAX_CELLS]]) for own in (source, target))
+    membership = soft_clusters(torch.tensor(target), int(count_clusters(len(target))), rng)
+    membership = membership[:, membership.sum(dim=0) > 0]
+    centroids, shares = cluster_means(membership, torch.tensor(target)).numpy(), membership.mean(dim=0).numpy()
+
+    left, strengths, right = np.linalg.svd(source.std(axis=0)[:, None] * cross * target.std(axis=0), False)
+    ours, theirs = (_unit(_z_scores(own) * strengths**0.5) for own in (source @ left, target @ right.T))
+    means = cluster_means(membership, torch.tensor(theirs)).numpy()
+    variance = (1 - shares @ np.square(means).sum(axis=1)) / 2
+    assigned = _balanced((ours @ means.T - np.square(means).sum(axis=1) / 2) / max(variance, 1e-3), shares)[0]
+
+    center = source.mean(axis=0)
+    source, design = source - center, centroids - shares @ centroids
+    for _ in range(_ROUNDS):
+        # A cluster's mean is linear in its centroid, so that small clusters borrow from those like them.
+        gram, products = design.T * shares @ design, (assigned @ design).T @ source / len(source)
+        ridge = whitening(gram + np.eye(len(gram)) * gram.trace() / len(gram) / 4)
+        mapping = ridge @ (ridge.T @ products)
+        noise = source.T @ source / len(source) - mapping.T @ products - products.T @ mapping
+        whiten = whitening(noise + mapping.T @ gram @ mapping, 1e-6)
+        slopes = whiten @ (design @ mapping @ whiten).T
+        assigned, intercepts = _balanced(source @ slopes, shares)
+    return {"slopes": slopes, "intercepts": intercepts - center @ slopes, "centroids": centroids}
+
+
+def translate(scores: np.ndarray, bridge: Bridge) -> np.ndarray:
+    """Return each cell's expected target components."""
+    assigned = special.softmax(_unit(scores) @ bridge["slopes"] + bridge["intercepts"], axis=1)
+    return (assigned @ bridge["centroids"]).astype(np.float32)
+
+
+def _unit(values: np.ndarray) -> np.ndarray:
+    return np.multiply(values, reciprocal(np.linalg.norm(values, axis=1))[:, None], dtype=np.float32)
+
+
+def _z_scores(values: np.ndarray) -> np.ndarray:
+    return (values - values.mean(axis=0)) * reciprocal(values.std(axis=0))
+
+
+def _balanced(logits: np.ndarray, shares: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return the memberships, and the intercepts at which the clusters have these shares (Sinkhorn's scaling)."""
+    offsets = special.logsumexp(logits - special.logsumexp(logits, axis=1, keepdims=True), axis=0)
+    kernel, factors = special.softmax((logits - offsets).astype(float), axis=1), shares.astype(float)
+    for _ in range(50):
+        factors = shares * len(kernel) / (kernel.T @ (1 / (kernel @ factors)))
+    return kernel * factors / (kernel @ factors)[:, None], np.log(factors) - offsets

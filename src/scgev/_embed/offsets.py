@@ -1,0 +1,135 @@
+"""Batch offsets that vary from one soft cluster of cells to the next."""
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn.functional import threshold
+
+from .axes import discounting
+
+# Each round's number of clusters, as a share of the most. Coarse clusters span batches while those are still apart.
+ROUNDS = (0.25, 0.25, 0.25, 0.5, 0.5, 1.0, 1.0)
+_MAX_CLUSTERS = 100
+# The first round all but ignores the directions in which the batches' means differ.
+_FIRST_DISCOUNT = 10
+# In colder clusters, rounding errors grow from round to round.
+TEMPERATURE = 0.016
+# An offset that rests on this many cells is believed by half.
+_PRIOR_CELLS = 10.0
+# An interaction this many times the typical length is believed by half.
+_OUTLYING = 2.0
+CELLS_FOR_CLUSTERS = 8192
+_TINY = 1e-6
+
+
+def count_clusters(n_cells: int) -> float:
+    """Return the most clusters that the cells are cut into."""
+    return min(_MAX_CLUSTERS, n_cells**0.5)
+
+
+def soft_clusters(points: Tensor, n_clusters: int, rng: np.random.Generator) -> Tensor:
+    """Return cells x clusters: each cell's membership."""
+    points = points - points.mean(dim=0)
+    points /= points.square().sum(dim=1).mean().sqrt() + _TINY
+    sample = points[rng.permutation(len(points))[:CELLS_FOR_CLUSTERS]]
+    centroids = _centroids(sample, sample[:, :0], n_clusters, TEMPERATURE)
+    return _membership(points, centroids.T, _half_squares(centroids), TEMPERATURE)
+
+
+def remove_offsets(
+    features: Tensor,
+    batches: np.ndarray,
+    rng: np.random.Generator,
+    *,
+    onto_first: bool,
+    rounds: tuple[float, ...] = ROUNDS,
+    temperature: float = TEMPERATURE,
+) -> Tensor:
+    """Move the batches onto their common mean in each cluster, or with ``onto_first`` onto batch 0.
+
+    Batches are compared only within clusters that they share, so a difference in composition is not an offset.
+    """
+    order = np.argsort(batches, kind="stable")
+    sizes = np.unique(batches, return_counts=True)[1].tolist()
+    if len(sizes) == 1:
+        return features
+    # Sorted by batch, each batch's rows are a view.
+    features, places = features[order], np.argsort(order)
+    sample = rng.permutation(places)[:CELLS_FOR_CLUSTERS]
+    most = count_clusters(len(features))
+    center = features.mean(dim=0)
+    means = torch.stack([(own.mean(dim=0) - center) / (1 + _PRIOR_CELLS / len(own)) for own in features.split(sizes)])
+    metric = discounting(_FIRST_DISCOUNT * means.T @ means / len(means), _variance(features[sample]))
+    corrected, weights = features, features[sample, :0]
+    for number, share in enumerate(rounds, 1):
+        points = (corrected[sample] - center) @ metric
+        length = points.square().sum(dim=1).mean().sqrt() + _TINY
+        centroids = _centroids(points / length, weights, max(1, int(share * most)), temperature)
+        # The centroids are mapped back, which spares mapping every cell.
+        directions = metric @ centroids.T / length
+        membership = _membership(corrected, directions, center @ directions + _half_squares(centroids), temperature)
+        # Earlier rounds only improve the clusters; the last removes what the one before it left.
+        start = corrected if number == len(rounds) else features
+        corrected = _subtract_offsets(start, membership, sizes, onto_first)
+        weights, sampled = membership[sample], corrected[sample]
+        fitted = weights @ cluster_means(weights, sampled)
+        residuals = features[sample] - fitted
+        metric = discounting(residuals.T @ residuals / len(sample), _variance(sampled - fitted))
+    return corrected[places]
+
+
+def _variance(values: Tensor) -> Tensor:
+    return values.var(dim=0, correction=0).mean() + _TINY
+
+
+def _half_squares(centroids: Tensor) -> Tensor:
+    return centroids.square().sum(dim=1) / 2
+
+
+def _membership(points: Tensor, directions: Tensor, thresholds: Tensor, temperature: float) -> Tensor:
+    similarity = torch.addmm(thresholds, points, directions, beta=-1 / temperature, alpha=1 / temperature)
+    # Denormal numbers would slow the exponential and every later product.
+    similarity.sub_(similarity.amax(dim=1, keepdim=True)).clamp_(min=-30)
+    return threshold(similarity.softmax(dim=1), _TINY, 0, inplace=True)
+
+
+def cluster_means(membership: Tensor, points: Tensor) -> Tensor:
+    """Return clusters x components."""
+    return membership.T @ points / (membership.sum(dim=0)[:, None] + _TINY)
+
+
+def _centroids(points: Tensor, previous: Tensor, n_clusters: int, temperature: float) -> Tensor:
+    """Run soft k-means on shuffled points, from the ``previous`` membership if it has as many clusters."""
+    centroids = cluster_means(previous, points) if previous.shape[1] == n_clusters else points[:n_clusters]
+    for _ in range(3):
+        centroids = cluster_means(_membership(points, centroids.T, _half_squares(centroids), temperature), points)
+    return centroids
+
+
+def _subtract_offsets(features: Tensor, membership: Tensor, sizes: list[int], onto_first: bool) -> Tensor:
+    """Fit ``mean[batch, cluster] = center[cluster] + shift[batch] + interaction``, shrinking the last two."""
+    by_batch = list(zip(membership.split(sizes), features.split(sizes), strict=True))
+    counts = torch.stack([weights.sum(dim=0) for weights, _ in by_batch])[..., None]
+    means = torch.stack([cluster_means(weights, own) for weights, own in by_batch])
+    trust = counts / (counts + _PRIOR_CELLS)
+    batch_share = counts.sum(dim=1, keepdim=True) / len(features)
+    shift = torch.zeros_like(means[:, :1])
+    for _ in range(10):
+        centers = (trust * (means - shift)).sum(dim=0) / (trust.sum(dim=0) + _TINY)
+        shift = (trust * (means - centers)).sum(dim=1, keepdim=True) / (trust.sum(dim=1, keepdim=True) + 0.25)
+        shift -= (batch_share * shift).sum(dim=0)
+    interactions = means - shift - centers
+    # Along each component, an interaction is believed as far as interactions there exceed their sampling noise.
+    within = (features.square().sum(dim=0) - (counts * means.square()).sum(dim=(0, 1))).clamp(min=0)
+    between = counts * (counts * interactions.square()).sum(dim=(0, 1))
+    interactions *= between / (between + within + _TINY)
+    # One far longer than the rest is more likely a cell type that only this batch has.
+    lengths = torch.linalg.vector_norm(interactions, dim=2, keepdim=True) + _TINY
+    typical = ((counts * lengths.log()).sum() / len(features)).exp()
+    offsets = shift + interactions / (1 + (lengths / (_OUTLYING * typical)) ** 4)
+    if onto_first:
+        offsets = offsets - offsets[0]
+    corrected = features.clone()
+    for own, (weights, _), offset in zip(corrected.split(sizes), by_batch, offsets, strict=True):
+        own.addmm_(weights, offset, alpha=-1)
+    return corrected

@@ -1,0 +1,211 @@
+"""From the modalities' matrices to the embedding, for a reference and for new cells."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from scipy.sparse.csgraph import connected_components
+
+from .._linalg import require_memory
+from .batches import combine
+from .bridge import Bridge, fit_bridge, translate
+from .cycle import cycle_share
+from .features import convolve_features, messages
+from .fusion import fuse, fusion_covariance
+from .inputs import Cells, Context, Targets, View
+from .lsi import Reduction, reduce_modality, reduce_query
+from .model import Embedding, Plan, embed_query, fit_model
+from .settings import Settings
+
+#: By the modality's number: its cells' positions and their components.
+type Pieces = Mapping[int, tuple[np.ndarray, np.ndarray]]
+
+_MIN_CELLS = 3
+# The graph layers, the results and the working arrays, as float32 copies of the components.
+_COPIES_IN_MEMORY = 10
+
+
+@dataclass(frozen=True)
+class Fitted:
+    """The ``embedding`` of the cells at ``positions``, each modality's part in it, and the ``record`` to store."""
+
+    positions: np.ndarray
+    embedding: Embedding
+    views: list[View]
+    reductions: list[Reduction]
+    components: np.ndarray
+    record: dict[str, Any]
+
+    def rows_of(self, view: View) -> np.ndarray:
+        """Return where a view's cells stand among ours."""
+        return np.searchsorted(self.positions, view.cells)
+
+
+def require_room(n_cells: int, n_components: int) -> None:
+    """Refuse at once if the cells' components cannot be held in memory."""
+    remedy = "Fit on a sample of the cells, and map the others in parts with `tl.project`."
+    require_memory(4 * _COPIES_IN_MEMORY * n_cells * n_components, f"scjegnn on {n_cells:,} cells", remedy)
+
+
+def fit(
+    views: Sequence[View],
+    mask: np.ndarray,
+    targets: Targets,
+    settings: Settings,
+    context: Context,
+    *,
+    prior: sparse.csr_array | None = None,
+    n_comps: int | None = None,
+    n_steps: int | None = None,
+    rng: np.random.Generator,
+) -> Fitted:
+    """Embed the cells of ``mask``. The ``prior`` is symmetric, over the views' columns side by side."""
+    positions = np.flatnonzero(mask)
+    require_room(len(positions), sum(view.n_lsi or settings.n_lsi(view.kind == "atac") for view in views))
+    settings = settings.adapted(len(positions), has_graph=context.adjacency is not None)
+    views = [_fitted_cells(view, mask) for view in views]
+    families = _families(views, len(mask), prior)
+    reductions = [reduce_modality(view, settings, rng) for view in views]
+    genes = next((number for number, view in enumerate(views) if view.kind == "rna"), 0)
+    share = _cycle_share(views[genes], reductions[genes], targets, context)
+    if not settings.component_nodes:
+        reductions = convolve_features(reductions, prior, context.send)
+
+    # Modalities that share no cell with the strongest family are translated into its components.
+    is_main = families == np.bincount(families, [own.worth for own in reductions]).argmax()
+    widths = [own.scores.shape[1] for own, main in zip(reductions, is_main, strict=True) if main]
+    pieces = {number: (view.cells, reductions[number].scores) for number, view in enumerate(views)}
+    scores, observed = _side_by_side(pieces, positions, np.flatnonzero(is_main), widths)
+    covariance = fusion_covariance(scores, widths, observed)
+    patterns = fuse(scores, widths, observed, covariance)
+    bridges = {}
+    for number in np.flatnonzero(~is_main).tolist():
+        assert prior is not None
+        cross = _linked_covariance(views, reductions, number, np.flatnonzero(is_main), prior, context)
+        bridges[str(number)] = fit_bridge(reductions[number].scores, scores[observed.any(axis=1)], cross, rng)
+    cells = _cells(scores, patterns, pieces, bridges, positions, context)
+
+    plan = Plan(widths, [own.worth for own, main in zip(reductions, is_main, strict=True) if main], share)
+    embedding, state = fit_model(
+        cells, plan, targets.of(positions), settings, context, n_comps=n_comps, n_steps=n_steps, rng=rng
+    )
+    recipes = {str(number): reduction.recipe for number, reduction in enumerate(reductions)}
+    record = {"lsi": recipes, "covariance": covariance, "model": state} | ({"bridges": bridges} if bridges else {})
+    return Fitted(positions, embedding, views, reductions, cells.components, record)
+
+
+def project(
+    views: Mapping[int, tuple[View, np.ndarray]], record: Mapping[str, Any], context: Context
+) -> tuple[np.ndarray, Embedding]:
+    """Embed new cells, and return their positions too.
+
+    ``views`` are numbered as the fit's, each with the positions of its columns among the fit's features.
+    """
+    positions = np.flatnonzero(np.bincount(np.concatenate([view.cells for view, _ in views.values()])))
+    widths, bridges = record["model"]["widths"].tolist(), record.get("bridges", {})
+    pieces = {}
+    for number, (view, present) in views.items():
+        own = reduce_query(view.matrix, record["lsi"][str(number)], present)
+        pieces[number] = view.cells[view.is_measured], own[view.is_measured]
+    scores, observed = _side_by_side(pieces, positions, main_modalities(record), widths)
+    patterns = fuse(scores, widths, observed, record["covariance"])
+    cells = _cells(scores, patterns, pieces, bridges, positions, context)
+    return positions, embed_query(cells, record["model"], context)
+
+
+def main_modalities(record: Mapping[str, Any]) -> np.ndarray:
+    """Return the numbers of the modalities that have components of their own in the model."""
+    return np.array([number for number in range(len(record["lsi"])) if str(number) not in record.get("bridges", {})])
+
+
+def _fitted_cells(view: View, mask: np.ndarray) -> View:
+    rows = np.flatnonzero(mask[view.cells] & view.is_measured)
+    if len(rows) < _MIN_CELLS:
+        raise ValueError(
+            f"Only {len(rows)} of the cells used have any value in {view.label}, and {_MIN_CELLS} are needed. "
+            "Pass more cells, or choose other `modalities`."
+        )
+    if view.n_lsi and view.n_lsi > (limit := min(len(rows) - 1, view.matrix.shape[1])):
+        raise ValueError(f"n_lsi can be at most {limit} for {view.label}, not {view.n_lsi}.")
+    if len(rows) == len(view.cells):
+        return view
+    return replace(view, matrix=view.matrix.select(rows), cells=view.cells[rows])
+
+
+def _columns(views: Sequence[View], numbers: Sequence[int] | np.ndarray) -> np.ndarray:
+    owners = np.arange(len(views)).repeat([view.matrix.shape[1] for view in views])
+    return np.flatnonzero(np.isin(owners, numbers))
+
+
+def _families(views: Sequence[View], n_cells: int, prior: sparse.csr_array | None) -> np.ndarray:
+    """Find the sets of modalities that shared cells join, and check that edges join the sets."""
+    observed = np.array([np.bincount(view.cells, minlength=n_cells) > 0 for view in views])
+    families = connected_components(observed @ observed.T)[1]
+    for number, view in enumerate(views):
+        for family in set(families) - {families[number]}:
+            others = np.flatnonzero(families == family)
+            if prior is None or not prior[_columns(views, [number])][:, _columns(views, others)].nnz:
+                raise ValueError(
+                    f"{views[others[0]].label} and {view.label} share no cell, and no edge between features joins "
+                    "them. Cells are aligned by `obs_names`: check that the barcodes are written the same way in each, "
+                    "or build edges with `pp.feature_graph(tss=)` and pass `feature_graph_key`."
+                )
+    return families
+
+
+def _linked_covariance(
+    views: Sequence[View],
+    reductions: Sequence[Reduction],
+    number: int,
+    main: np.ndarray,
+    prior: sparse.csr_array,
+    context: Context,
+) -> np.ndarray:
+    """Return how one modality's components covary with the main ones, over linked features."""
+    states, blocks = reductions[number].correlations(), []
+    for other in main:
+        edges = prior[_columns(views, [other])][:, _columns(views, [number])]
+        blocks.append(messages(edges, states, context.send).T @ reductions[other].correlations())
+    return np.hstack(blocks)
+
+
+def _cycle_share(view: View, reduction: Reduction, targets: Targets, context: Context) -> float:
+    if targets.cycle is None or not np.isfinite(targets.cycle[view.cells]).all(axis=1).any():
+        return 0.0
+    components = reduction.scores / np.linalg.norm(reduction.recipe["loadings"], axis=0)
+    return cycle_share(components, targets.cycle[view.cells], combine(context.batches[view.cells]))
+
+
+def _side_by_side(
+    pieces: Pieces, positions: np.ndarray, main: np.ndarray, widths: list[int]
+) -> tuple[np.ndarray, np.ndarray]:
+    scores = np.zeros((len(positions), sum(widths)), np.float32)
+    observed = np.zeros((len(positions), len(widths)), bool)
+    for place, number in enumerate(main):
+        if number in pieces:
+            cells, own = pieces[number]
+            rows, start = np.searchsorted(positions, cells), sum(widths[:place])
+            scores[rows, start : start + widths[place]], observed[rows, place] = own, True
+    return scores, observed
+
+
+def _cells(
+    scores: np.ndarray,
+    patterns: np.ndarray,
+    pieces: Pieces,
+    bridges: Mapping[str, Bridge],
+    positions: np.ndarray,
+    context: Context,
+) -> Cells:
+    """Give the cells that have only translated modalities their components, and gather the rest of a `Cells`."""
+    is_empty = ~scores.any(axis=1)
+    for number, (cells, own) in pieces.items():
+        if str(number) in bridges:
+            rows = np.searchsorted(positions, cells)
+            scores[rows[is_empty[rows]]] += translate(own[is_empty[rows]], bridges[str(number)])
+    batches = context.batches[positions]
+    # Filled-in components differ from measured ones as one batch does from another.
+    batches[:, 0] = combine(np.c_[batches[:, 0], patterns])
+    return Cells(scores, batches, None if context.adjacency is None else context.adjacency[positions][:, positions])
