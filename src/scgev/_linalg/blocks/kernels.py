@@ -25,6 +25,18 @@ def read_only(array: Array, dtype: type | np.dtype | None = None) -> Array:
 
 
 @kernel
+def is_canonical(indptr: Array, indices: Array, n_columns: int) -> bool:
+    """Tell whether each row's columns rise and lie within the shape. This vectorises, as `has_duplicates` cannot."""
+    for row in range(len(indptr) - 1):
+        own, n_falls = indices[indptr[row] : indptr[row + 1]], np.int32(0)
+        for p in range(len(own) - 1):
+            n_falls += own[p + 1] <= own[p]
+        if len(own) and (n_falls or own[0] < 0 or own[-1] >= n_columns):
+            return False
+    return True
+
+
+@kernel
 def has_duplicates(indptr: Array, indices: Array, n_columns: int) -> bool:
     """Tell whether a plain CSR block stores a position twice, without needing it sorted."""
     last_row = np.full(n_columns, -1, np.int32)
@@ -62,16 +74,21 @@ def cut_into_panels(indptr: Array, indices: Array, data: Array, log2_width: int,
     out_indptr, out_indices, out_data = out
     n_rows = len(indptr) - 1
     cursor = np.zeros((len(out_indptr) - 1) // n_rows + 1, np.int64)
+    # Neighbouring entries mostly share a panel, and with one counter for it each would wait for the one before.
+    counts = np.zeros((len(cursor), 8), np.int32)
     for p in range(len(indices)):
-        cursor[uint64(indices[p] >> log2_width) + uint64(1)] += 1
+        counts[uint64(indices[p] >> log2_width), p & 7] += 1
     for panel in range(1, len(cursor)):
-        cursor[panel] += cursor[panel - 1]
+        cursor[panel] = cursor[panel - 1] + counts[panel - 1].sum()
     for row in range(n_rows):
-        for p in range(uint64(indptr[row]), uint64(indptr[row + 1])):
-            own = uint64(indices[p] >> log2_width)
+        p, stop = uint64(indptr[row]), uint64(indptr[row + 1])
+        while p < stop:
+            own = indices[p] >> log2_width
             q = uint64(cursor[own])
-            out_indices[q], out_data[q] = indices[p], data[p]
-            cursor[own] += 1
+            while p < stop and indices[p] >> log2_width == own:
+                out_indices[q], out_data[q] = indices[p], data[p]
+                p, q = p + uint64(1), q + uint64(1)
+            cursor[own] = q
         for panel in range(len(cursor) - 1):
             out_indptr[panel * n_rows + row + 1] = cursor[panel]
 
@@ -88,26 +105,23 @@ def fill_dense(indptr: Array, indices: Array, data: Array, new_column: Array, ou
 
 
 @kernel
-def rescale(indptr: Array, indices: Array, data: Array, by_row: Array, by_column: Array, out: Array) -> None:
+def rescale(
+    indptr: Array, indices: Array, data: Array, n_rows: int, by_row: Array | None, by_column: Array | None, out: Array
+) -> None:
     """Multiply each entry by its row's and its column's factor."""
-    for first in range(0, len(indptr) - 1, len(by_row)):
-        for row in range(len(by_row)):
-            factor = by_row[row]
-            for p in range(uint64(indptr[first + row]), uint64(indptr[first + row + 1])):
-                out[p] = data[p] * factor * by_column[uint64(indices[p])]
+    for segment in range(len(indptr) - 1):
+        factor = np.float32(1) if by_row is None else by_row[segment % n_rows]
+        for p in range(uint64(indptr[segment]), uint64(indptr[segment + 1])):
+            out[p] = data[p] * factor if by_column is None else data[p] * factor * by_column[uint64(indices[p])]
 
 
 @kernel
-def column_sums(indices: Array, data: Array, out: Array) -> None:
-    """Fill each column's row of ``out``: its entries' count, the first one, and the sums of powers 1 and 2 about it."""
+def column_powers(indices: Array, data: Array, out: Array) -> None:
+    """Add each entry and its square to its column's two places in ``out``."""
     for p in range(len(data)):
-        column = uint64(indices[p])
-        if out[column, 0] == 0:
-            out[column, 1] = data[p]
-        value = data[p] - out[column, 1]
-        out[column, 0] += 1
-        out[column, 2] += value
-        out[column, 3] += value * value
+        column, value = uint64(indices[p]), np.float64(data[p])
+        out[uint64(2) * column] += value
+        out[uint64(2) * column + uint64(1)] += value * value
 
 
 @kernel

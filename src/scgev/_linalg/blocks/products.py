@@ -1,7 +1,7 @@
 """A sparse block, laid out as `kernels` describes, times a float32 array in C order.
 
-A row of the array is one value here, held in vector registers. Written as a loop, a short row is unrolled and never
-vectorised, and a long one is loaded again for every use. No bounds are checked.
+A row of the array is one value here, held in vector registers. Plain numba loops load it again for every use, and take
+two to four times as long in `dot`, as in `tdot` on a few columns. No bounds are checked.
 """
 
 from typing import Any

@@ -8,7 +8,7 @@ import numpy as np
 
 from .base import Block
 from .kernels import read_only
-from .statistics import Moments, Pending
+from .statistics import Moments, Pending, Rough
 
 
 def listed(function: Callable[..., Any], block: Block, *rows: np.ndarray) -> list[Any]:
@@ -41,6 +41,11 @@ def dot_by_group(rights: np.ndarray, block: Block, groups: np.ndarray) -> np.nda
 def tdot(block: Block, right: np.ndarray) -> np.ndarray:
     """Return ``X.T @ right``."""
     return block.tdot(right)
+
+
+def rough_tdot(block: Block, right: np.ndarray) -> Rough:
+    """Return ``X.T @ right``, to be summed in float32."""
+    return Rough(block.tdot(right))
 
 
 def tdot_by_group(n_groups: int, block: Block, right: np.ndarray, groups: np.ndarray) -> np.ndarray:

@@ -37,7 +37,8 @@ def _aligned_zeros(n_rows: int, width: int) -> np.ndarray:
 
 
 def _padded(operand: np.ndarray, width: int) -> np.ndarray:
-    if operand.shape[1] == width and operand.dtype == np.float32 and operand.flags.c_contiguous:
+    is_aligned = width < 16 or operand.ctypes.data % 64 == 0
+    if operand.shape[1] == width and operand.dtype == np.float32 and operand.flags.c_contiguous and is_aligned:
         return operand
     padded = _aligned_zeros(len(operand), width)
     padded[:, : operand.shape[1]] = operand
@@ -112,12 +113,9 @@ class SparseBlock(Block):
         return SparseBlock(indptr, indices, data, (len(rows), width), self.device)
 
     def rescaled(self, rows: np.ndarray | None = None, columns: np.ndarray | None = None) -> Block:
-        by_row, by_column = (
-            read_only(np.ones(size) if factors is None else factors, np.float32)
-            for factors, size in zip((rows, columns), self.shape, strict=True)
-        )
+        by_row, by_column = (None if factors is None else read_only(factors, np.float32) for factors in (rows, columns))
         data = np.empty(len(self.data), np.float32)
-        kernels.rescale(*self._arrays, by_row, by_column, data)
+        kernels.rescale(*self._arrays, self.shape[0], by_row, by_column, data)
         return replace(self, data=data)
 
     def standardized(self, center: np.ndarray, factor: np.ndarray) -> Block:
@@ -142,13 +140,14 @@ class SparseBlock(Block):
         return indptr, data
 
     def moments(self) -> Moments:
-        sums = np.zeros((self.shape[1], 4))
-        kernels.column_sums(*self._arrays[1:], sums)
-        count, origin, total, squares = sums.T
-        mean, squares = total / np.maximum(count, 1), squares / np.maximum(count, 1)
-        share, stored_mean = count / self.shape[0], origin + mean
-        variance = share * (squares - mean**2 + (1 - share) * stored_mean**2)
-        return Moments(self.shape[0], share * stored_mean, variance)
+        sums = np.zeros((self.shape[1], 2))
+        kernels.column_powers(*self._arrays[1:], sums.ravel())
+        mean, squares = sums.T / self.shape[0]
+        variance = squares - mean**2
+        # That difference cancels far from zero. Such columns have hardly a zero, so they take no more room dense.
+        if len(far := np.flatnonzero(_FAR_FROM_ZERO**2 * variance < mean**2)):
+            variance[far] = self.dense(far).var(axis=0, dtype=float)
+        return Moments(self.shape[0], mean, variance)
 
     def add_powers(self, groups: np.ndarray, out: np.ndarray) -> None:
         kernels.add_powers(*self._arrays, groups, out)

@@ -37,6 +37,17 @@ class Pending:
 
 
 @dataclass(frozen=True)
+class Rough:
+    """A term of a sum that keeps its own precision, where a pass would widen a bare array to float64."""
+
+    values: np.ndarray
+
+    def __iadd__(self, other: Rough) -> Rough:
+        np.add(self.values, other.values, out=self.values)
+        return self
+
+
+@dataclass(frozen=True)
 class Moments:
     """Column means and variances (divisor n), in float64."""
 

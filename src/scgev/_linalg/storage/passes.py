@@ -9,7 +9,7 @@ import numpy as np
 
 from ..._messages import progress
 from ..blocks.base import Block
-from ..blocks.statistics import Pending
+from ..blocks.statistics import Pending, Rough
 from ..runtime.threads import map_in_threads
 from .sources import Chunk
 
@@ -85,4 +85,5 @@ def _add_into(total: Any, value: Any) -> Any:
 
 
 def _sum(first: Any, *others: Any) -> Any:
-    return reduce(_add_into, others, _widened(first))
+    # A task may run again, so it must leave its inputs as they are.
+    return reduce(_add_into, others, Rough(first.values.copy()) if isinstance(first, Rough) else _widened(first))

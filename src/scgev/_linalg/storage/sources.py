@@ -93,7 +93,7 @@ def _chunks(read: Callable[..., Block], data: Any, bounds: np.ndarray, device: t
 
 def _block_entries(n_columns: int, device: torch.device) -> int:
     # A block's products with the transpose are as tall as the matrix is wide, so wide matrices need larger blocks.
-    entries = max(_BLOCK_ENTRIES, min(128 * n_columns, 4 * _BLOCK_ENTRIES))
+    entries = max(_BLOCK_ENTRIES, min(320 * n_columns, 8 * _BLOCK_ENTRIES))
     if device.type == "cuda":
         # 64 bytes an entry covers both orders of a block and the sort between them.
         return max(min(4 * entries, free_bytes(device) // (64 * torch.get_num_threads())), n_columns)
@@ -188,7 +188,10 @@ class _CsrRows:
     def __call__(self) -> Block:
         shape = (len(self.indptr) - 1, self.n_columns)
         indptr, indices, data = read_only(self.indptr, np.int64), read_only(self.indices, np.int32), self.data
-        self.has_duplicates = self.has_duplicates and kernels.has_duplicates(indptr, indices, self.n_columns)
+        arguments = indptr, indices, self.n_columns
+        self.has_duplicates = (
+            self.has_duplicates and not kernels.is_canonical(*arguments) and kernels.has_duplicates(*arguments)
+        )
         is_dense = len(data) > _DENSE_ABOVE * shape[0] * shape[1]
         if is_dense or self.has_duplicates:
             rows = sparse.csr_array((data.astype(_float_type(data)), indices.copy(), indptr.copy()), shape)
