@@ -1,8 +1,12 @@
 """A stand-in for a CUDA device: it computes on the CPU, but enforces CUDA's rules on where tensors live."""
 
+import inspect
+
 import torch
 from torch.overrides import TorchFunctionMode
 from torch.utils._pytree import tree_leaves, tree_map
+
+from scgev._linalg.runtime import device
 
 CARD = torch.device("cuda")
 # CUDA takes these across devices.
@@ -27,7 +31,11 @@ def _tensors(tree):
 
 
 class PretendCuda(TorchFunctionMode):
-    n_operations = 0
+    """Counts the operations on the card, and lists the bytes of each upload. Above `capacity` an upload fails."""
+
+    def __init__(self):
+        super().__init__()
+        self.n_operations, self.uploads, self.capacity = 0, [], float("inf")
 
     def __torch_function__(self, func, types, args=(), kwargs=None):
         name, kwargs = func.__name__, kwargs or {}
@@ -53,6 +61,10 @@ class PretendCuda(TorchFunctionMode):
         result = func(*args, **kwargs)
         if name in ("to", "cpu", "as_tensor") and goes_on_card != was_on_card:
             result = result.clone()
+        if name in ("to", "as_tensor", "tensor") and goes_on_card and not was_on_card:
+            if result.nbytes > self.capacity:
+                raise torch.OutOfMemoryError("CUDA out of memory.")
+            self.uploads.append(result.nbytes)
         if goes_on_card and name != "copy_":
             self.n_operations += 1
             for tensor in _tensors(result):
@@ -72,11 +84,17 @@ class _Generator(torch.Generator):
         return CARD if self.on_card else torch.device("cpu")
 
 
-def install(monkeypatch):
+def install(monkeypatch, free=2**36):
     """Make torch report one card, and return the mode to enter. It holds for one thread, so passes use one."""
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
     monkeypatch.setattr(torch.cuda, "device_count", lambda: 1)
     monkeypatch.setattr(torch.cuda, "current_device", lambda: 0)
     monkeypatch.setattr(torch, "Generator", _Generator)
-    monkeypatch.setattr("scgev._linalg.storage.sources.free_bytes", lambda device: 2**36)
+    monkeypatch.setattr(torch.cuda, "mem_get_info", lambda device: (free, 2**36))
+    for name in ("memory_reserved", "memory_allocated"):
+        monkeypatch.setattr(torch.cuda, name, lambda device: 0)
+    monkeypatch.setattr(device, "_fault_of", inspect.unwrap(device._fault_of))  # its answers must not be kept
+    # Optimisers would ask the driver whether a graph is being captured.
+    monkeypatch.setattr(torch.accelerator, "current_accelerator", lambda check_available=False: None)
     monkeypatch.setattr("scgev._linalg.runtime.threads._MAX_THREADS", 1)
     return PretendCuda()

@@ -67,13 +67,6 @@ def test_iteration_limit_warns(problem, monkeypatch):
         solver.solve(*problem[-2:], 0.001)
 
 
-@pytest.mark.gpu
-def test_cuda_equals_cpu(problem, monkeypatch):
-    monkeypatch.setattr(solver, "MIN_WORK_FOR_CARD", 0)
-    on_cuda = solver.solve(*problem[-2:], 0.05, device=torch.device("cuda"))
-    np.testing.assert_allclose(on_cuda, solver.solve(*problem[-2:], 0.05), atol=1e-4)
-
-
 @pytest.mark.parametrize(("levels", "n_scores"), [(2, 1), (4, 3), (1000, 4)])
 def test_spline_scores_are_white_and_start_with_the_response(levels, n_scores):
     y = np.random.default_rng(0).integers(levels, size=300).astype(float) ** 2

@@ -1,4 +1,5 @@
 import numpy as np
+import pretend_cuda
 import pytest
 from numpy.testing import assert_allclose
 from scipy import sparse
@@ -114,11 +115,15 @@ def test_sums_of_more_groups_than_a_block_holds(store):
     assert_allclose(Matrix(store(values)).powers(groups, 201), [membership @ values, membership @ values**2])
 
 
-def test_the_torch_products_that_cuda_uses(monkeypatch):
-    monkeypatch.setattr(SparseBlock, "_in_numba", False)
-    values = counts()
+@pytest.mark.parametrize("convert", [np.asarray, sparse.csr_array])
+def test_the_torch_code_that_cuda_uses(convert, monkeypatch):
+    values = counts(rate=0.4)
     values[:40] = 0
-    assert_steps_compose(Matrix(sparse.csr_array(values)), values)
+    with pretend_cuda.install(monkeypatch):
+        assert_steps_compose(Matrix(convert(values), "cuda"), values)
+        values[:, 0] += 1e6
+        scaled = Matrix(convert(values), "cuda").standardized(values.mean(0, dtype=float), values.std(0, dtype=float))
+        close(scaled.gram() / len(values), np.corrcoef(values.T))
 
 
 def test_profile(store):

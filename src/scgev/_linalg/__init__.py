@@ -5,7 +5,7 @@ from .blocks.statistics import Moments, NonFiniteError, Profile, reciprocal
 from .correlation import correlate, correlate_features
 from .matrix import Matrix
 from .normalize import TARGET_SUM, log_normalized
-from .runtime.device import resolve_device, torch_defaults
+from .runtime.device import resolve_device, torch_defaults, within_card_memory
 from .runtime.memory import require_memory
 from .runtime.threads import map_in_threads, serial_blas
 from .svd import SVD, truncated_svd
@@ -28,4 +28,5 @@ __all__ = [
     "serial_blas",
     "torch_defaults",
     "truncated_svd",
+    "within_card_memory",
 ]

@@ -39,7 +39,7 @@ class Matrix:
             raise TypeError(f"The matrix must hold real numbers, not {data.dtype}.")
         self.device = resolve_device(device)
         self.shape: tuple[int, int] = (int(data.shape[0]), int(data.shape[1]))
-        source = open_source(data, self.device)
+        source = open_source(data, device)
         self._storage, self._fits_a_copy = source.storage, source.fits_a_copy
         spans = zip(source.chunks, source.bounds[:-1], source.bounds[1:], strict=True)
         self._parts = [Part(chunk, np.arange(start, stop)) for chunk, start, stop in spans]

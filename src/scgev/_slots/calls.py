@@ -1,13 +1,13 @@
 """What every public function does on entry."""
 
 from collections.abc import Callable
-from functools import wraps
+from functools import partial, wraps
 from typing import Any
 
 from anndata.acc import AdRef, RefAcc
 from mudata.acc import A
 
-from .._linalg import torch_defaults
+from .._linalg import torch_defaults, within_card_memory
 
 #: The name of a column, layer or other slot, or its accessor: ``"y"``, ``"obs.y"`` or ``A.obs["y"]``.
 type Key = str | AdRef | RefAcc
@@ -19,7 +19,8 @@ def public[**Parameters, Result](function: Callable[Parameters, Result]) -> Call
     @wraps(function)
     def call(*arguments: Any, **keywords: Any) -> Result:
         with torch_defaults():
-            return function(*map(_spelled, arguments), **{name: _spelled(own) for name, own in keywords.items()})
+            spelled = partial(function, *map(_spelled, arguments), **{k: _spelled(own) for k, own in keywords.items()})
+            return within_card_memory(spelled, keywords.get("device", "auto"))
 
     return call
 

@@ -2,8 +2,10 @@
 
 from collections.abc import Callable
 
+import numpy as np
 import torch
 from torch import Tensor
+from torch.nn.functional import normalize
 
 _CHECK_EVERY = 10  # reading the violation waits for the device
 
@@ -20,9 +22,15 @@ def violations(weights: Tensor, gradient: Tensor, penalties: Tensor, group: bool
     return torch.where(size > 0, gradient + penalties * weights / size, shrink(gradient, penalties, group)).norm(dim=1)
 
 
-def largest_eigenvalue(gram: Tensor) -> float:
-    """Return the spectral norm of a symmetric matrix."""
-    return float(torch.linalg.eigvalsh(gram)[-1])
+def eigenvalue_bound(times: Callable[[Tensor], Tensor], like: Tensor) -> float:
+    """Return a safe step's inverse for a semidefinite matrix, given its product with a column shaped as `like`.
+
+    Thirty power steps fall short of the largest eigenvalue by a few percent, and FISTA is stable down to 3/4 of it.
+    """
+    vector = torch.as_tensor(np.random.default_rng(0).normal(size=(len(like), 1)), device=like.device)
+    for _ in range(30):
+        vector = times(normalize(vector, dim=0))
+    return 1.05 * float(vector.norm())
 
 
 def fista(

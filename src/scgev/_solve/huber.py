@@ -5,8 +5,8 @@ from functools import partial
 import numpy as np
 import torch
 
-from .fista import fista, largest_eigenvalue, violations
-from .solver import CPU, MAX_ITERATIONS, check_convergence
+from .fista import eigenvalue_bound, fista, violations
+from .solver import CPU, MAX_ITERATIONS, check_convergence, device_for
 
 MAX_FEATURES = 3_000  # the loss needs all of Σ, for every fold
 
@@ -35,29 +35,29 @@ def solve_huber(
     """Return the minimiser by FISTA on a growing working set. `gram` may be just some of Σ's columns."""
     start = np.zeros((gram.shape[1], target.shape[1])) if start is None else start
     arrays = gram.T, target, start, np.full(len(start), penalty)[:, None]
-    sigma, u, weights, penalties = (torch.as_tensor(a, dtype=torch.float64, device=device) for a in arrays)
+    sigma, u, weights, penalties = (torch.as_tensor(a, dtype=torch.float64) for a in arrays)
     weights, chosen = weights.clone(), weights.any(dim=1)
 
-    def gradient(rows: torch.Tensor, w: torch.Tensor) -> torch.Tensor:
+    def gradient(rows: torch.Tensor, u: torch.Tensor, w: torch.Tensor) -> torch.Tensor:
         return 2 * rows @ (rows.T @ w - u).clamp(-threshold, threshold)
 
     while (
-        len(weights) and (excess := violations(weights, gradient(sigma, weights), penalties, group)).max() > tolerance
+        len(weights)
+        and (excess := violations(weights, gradient(sigma, u, weights), penalties, group)).max() > tolerance
     ):
         # Few entrants at a time keep the step long: it is 1 / (2ρ²), with ρ the norm of the chosen columns.
         entrants = (excess * ~chosen).topk(min(max(int(chosen.sum()) // 2, 10), len(excess)))
         chosen[entrants.indices[entrants.values > 0]] = True
-        rows = sigma[chosen]
-        weights[chosen], violation = fista(
-            partial(gradient, rows),
-            2 * largest_eigenvalue(rows @ rows.T),
-            weights[chosen],
-            penalties[chosen],
-            group,
-            tolerance / 2,
-            MAX_ITERATIONS,
+        place = device_for(2 * int(chosen.sum()) * u.numel(), device)
+        rows, own_u, w, own_penalties = (
+            own.to(place) for own in (sigma[chosen], u, weights[chosen], penalties[chosen])
         )
+        lipschitz = 2 * eigenvalue_bound((rows @ rows.T).matmul, w)
+        w, violation = fista(
+            partial(gradient, rows, own_u), lipschitz, w, own_penalties, group, tolerance / 2, MAX_ITERATIONS
+        )
+        weights[chosen] = w.cpu()
         if not violation <= tolerance:
             check_convergence(violation, tolerance)
             break
-    return weights.cpu().numpy()
+    return weights.numpy()

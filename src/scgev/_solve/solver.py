@@ -7,7 +7,7 @@ from sklearn.exceptions import ConvergenceWarning
 
 from .._messages import warn
 from .descent import descend
-from .fista import fista, largest_eigenvalue
+from .fista import eigenvalue_bound, fista
 
 MAX_ITERATIONS = 10_000
 # Multiplications in one iteration. Below this the CPU solves in under 50 ms, which is about what FISTA should need
@@ -38,12 +38,17 @@ def solve(
     penalties = np.full(len(target), penalty, dtype=float)
     if ridge > 0 and not penalties.any():
         start = _unpenalized(gram, target, ridge, start)
-    if device.type == "cpu" or len(target) * target.size < MIN_WORK_FOR_CARD:
+    if device_for(len(target) * target.size, device).type == "cpu":
         weights, violation = by_descent(gram, target, start, penalties, ridge, group, tolerance)
     else:
         weights, violation = by_fista(gram, target, start, penalties, ridge, group, tolerance, device)
     check_convergence(violation, tolerance)
     return weights
+
+
+def device_for(work: int, device: torch.device) -> torch.device:
+    """Return where to run iterations of so many multiplications: on a card, small ones are all launch time."""
+    return device if work >= MIN_WORK_FOR_CARD else CPU
 
 
 def _unpenalized(gram: np.ndarray, target: np.ndarray, ridge: float, start: np.ndarray) -> np.ndarray:
@@ -81,10 +86,10 @@ def by_fista(
     device: torch.device,
 ) -> tuple[np.ndarray, float]:
     """Solve by FISTA on `device`; return the weights and their KKT violation."""
-    sigma, u, w, rows = (torch.tensor(a, dtype=torch.float64, device=device) for a in (gram, target, start, penalties))
+    sigma, u, w, rows = (torch.tensor(a, device=device).double() for a in (gram, target, start, penalties))
     sigma.diagonal().add_(ridge)
     w, violation = fista(
-        lambda w: sigma @ w - u, largest_eigenvalue(sigma), w, rows[:, None], group, tolerance, MAX_ITERATIONS
+        lambda w: sigma @ w - u, eigenvalue_bound(sigma.matmul, w), w, rows[:, None], group, tolerance, MAX_ITERATIONS
     )
     return w.cpu().numpy(), violation
 

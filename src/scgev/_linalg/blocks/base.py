@@ -20,7 +20,16 @@ class Block(ABC):
     """Some rows of a matrix. Arguments and results are numpy arrays, wherever the product runs."""
 
     shape: tuple[int, int]
-    device: torch.device
+
+    @property
+    def device(self) -> torch.device:
+        """Where the products run."""
+        return torch.device("cpu")
+
+    @property
+    def host(self) -> Block:
+        """The same rows, with products on the CPU."""
+        return self
 
     @abstractmethod
     def dot(self, right: np.ndarray) -> np.ndarray:

@@ -3,7 +3,6 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
-import torch
 
 from . import dense_kernels
 from .base import Block
@@ -23,11 +22,6 @@ class CenteredBlock(Block):
     def shape(self) -> tuple[int, int]:  # type: ignore[override]
         """Rows and columns."""
         return self.base.shape
-
-    @property
-    def device(self) -> torch.device:  # type: ignore[override]
-        """Where the products run."""
-        return self.base.device
 
     @property
     def _row_factor(self) -> np.ndarray:

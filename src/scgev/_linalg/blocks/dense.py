@@ -1,12 +1,9 @@
-"""The dense block, with products in numpy on the CPU and in torch elsewhere."""
+"""The dense block, with products in numpy."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
 
 import numpy as np
-import torch
 
-from ..runtime.device import to_tensor
 from . import dense_kernels
 from .base import Block, Elementwise
 from .kernels import read_only
@@ -18,26 +15,17 @@ class DenseBlock(Block):
     """Rows in C order. float64 values are rounded to float32 only once they are centred."""
 
     values: np.ndarray
-    device: torch.device
 
     @property
     def shape(self) -> tuple[int, int]:  # type: ignore[override]
         """Rows and columns."""
         return self.values.shape
 
-    @cached_property
-    def _on_device(self) -> torch.Tensor:
-        return to_tensor(self.values, self.device, self.values.dtype)
-
     def dot(self, right: np.ndarray) -> np.ndarray:
-        if self.device.type == "cpu":
-            return np.matmul(self.values, right, dtype=self.values.dtype)
-        return (self._on_device @ to_tensor(right, self.device, self.values.dtype)).cpu().numpy()
+        return np.matmul(self.values, right, dtype=self.values.dtype)
 
     def tdot(self, right: np.ndarray) -> np.ndarray:
-        if self.device.type == "cpu":
-            return np.matmul(self.values.T, right, dtype=self.values.dtype)
-        return (self._on_device.T @ to_tensor(right, self.device, self.values.dtype)).cpu().numpy()
+        return np.matmul(self.values.T, right, dtype=self.values.dtype)
 
     def dense(self, columns: np.ndarray | None = None) -> np.ndarray:
         return self.select(columns=columns).values

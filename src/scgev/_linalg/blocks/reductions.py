@@ -26,7 +26,7 @@ def _split(block: Block, groups: np.ndarray) -> Iterator[tuple[int, np.ndarray, 
 
 def powers_by_group(n_groups: int, block: Block, groups: np.ndarray) -> np.ndarray | Pending:
     """Return groups x columns x (sum, sum of squares), or leave that to the total where the block is the smaller."""
-    powers = Pending((n_groups, block.shape[1], 2), partial(block.add_powers, read_only(groups, np.int64)))
+    powers = Pending((n_groups, block.shape[1], 2), partial(block.host.add_powers, read_only(groups, np.int64)))
     return powers if 8 * n_groups * block.shape[1] > len(block.stored()[1]) else powers.on_its_own()
 
 

@@ -1,19 +1,16 @@
-"""The sparse block, with products in numba on the CPU and in torch elsewhere."""
+"""The sparse block, with products in numba."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property
 
 import numpy as np
-import torch
 from scipy import sparse
 
 from . import kernels, products
 from .base import Block, Elementwise
 from .centered import CenteredBlock
 from .kernels import read_only
-from .statistics import Moments
-from .torch_sparse import TorchSparse
+from .statistics import FAR_FROM_ZERO, Moments
 
 # Products are compiled for these widths only; an operand is padded to the next one.
 _WIDTHS = (1, 2, 4, 8, 16, 32, 48, 64, 80, 96, 112, 128)
@@ -21,7 +18,6 @@ _WIDTHS = (1, 2, 4, 8, 16, 32, 48, 64, 80, 96, 112, 128)
 _LOG2_PANEL_WIDTH = 10
 _MIN_COLUMNS_FOR_PANELS = 4096
 _MIN_ENTRIES_PER_SEGMENT = 8
-_FAR_FROM_ZERO = 30  # standard deviations
 
 
 def empty_csr(n_segments: int, n_entries: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -53,7 +49,6 @@ class SparseBlock(Block):
     indices: np.ndarray
     data: np.ndarray
     shape: tuple[int, int]
-    device: torch.device
 
     @property
     def _arrays(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -63,19 +58,11 @@ class SparseBlock(Block):
     def _is_plain(self) -> bool:
         return len(self.indptr) == self.shape[0] + 1
 
-    @property
-    def _in_numba(self) -> bool:
-        return self.device.type == "cpu"
-
-    @cached_property
-    def _on_device(self) -> TorchSparse:
-        return TorchSparse(self.indptr, self.indices, self.data, self.shape[1], self.device)
-
     def dot(self, right: np.ndarray) -> np.ndarray:
-        return self._product(products.dot, right, self.shape[0]) if self._in_numba else self._on_device.dot(right)
+        return self._product(products.dot, right, self.shape[0])
 
     def tdot(self, right: np.ndarray) -> np.ndarray:
-        return self._product(products.tdot, right, self.shape[1]) if self._in_numba else self._on_device.tdot(right)
+        return self._product(products.tdot, right, self.shape[1])
 
     def _product(self, kernel: Callable[..., None], right: np.ndarray, n_out: int) -> np.ndarray:
         strips = []
@@ -110,7 +97,7 @@ class SparseBlock(Block):
         kernels.take(*self._arrays, self.shape[0], rows, new_column, out)
         for array in (indices, data):
             array.resize(indptr[-1], refcheck=False)
-        return SparseBlock(indptr, indices, data, (len(rows), width), self.device)
+        return SparseBlock(indptr, indices, data, (len(rows), width))
 
     def rescaled(self, rows: np.ndarray | None = None, columns: np.ndarray | None = None) -> Block:
         by_row, by_column = (None if factors is None else read_only(factors, np.float32) for factors in (rows, columns))
@@ -119,7 +106,7 @@ class SparseBlock(Block):
         return replace(self, data=data)
 
     def standardized(self, center: np.ndarray, factor: np.ndarray) -> Block:
-        is_far = np.abs(center * factor) > _FAR_FROM_ZERO
+        is_far = np.abs(center * factor) > FAR_FROM_ZERO
         if not is_far.any():
             return CenteredBlock(self, center, factor)
         # Centring such a column implicitly would cancel, but it rarely has a zero to keep.
@@ -145,7 +132,7 @@ class SparseBlock(Block):
         mean, squares = sums.T / self.shape[0]
         variance = squares - mean**2
         # That difference cancels far from zero. Such columns have hardly a zero, so they take no more room dense.
-        if len(far := np.flatnonzero(_FAR_FROM_ZERO**2 * variance < mean**2)):
+        if len(far := np.flatnonzero(FAR_FROM_ZERO**2 * variance < mean**2)):
             variance[far] = self.dense(far).var(axis=0, dtype=float)
         return Moments(self.shape[0], mean, variance)
 
@@ -155,9 +142,9 @@ class SparseBlock(Block):
     def prepared(self) -> Block:
         n_rows, n_columns = self.shape
         most_panels = len(self.data) / n_rows / _MIN_ENTRIES_PER_SEGMENT
-        if not (self._in_numba and self._is_plain and n_columns > _MIN_COLUMNS_FOR_PANELS and most_panels >= 2):
+        if not (self._is_plain and n_columns > _MIN_COLUMNS_FOR_PANELS and most_panels >= 2):
             return self
         log2_width = max(_LOG2_PANEL_WIDTH, int(np.ceil(np.log2(n_columns / most_panels))))
         out = empty_csr(n_rows * (((n_columns - 1) >> log2_width) + 1), len(self.data))
         kernels.cut_into_panels(*self._arrays, log2_width, out)
-        return SparseBlock(*out, self.shape, self.device)
+        return SparseBlock(*out, self.shape)

@@ -5,6 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+#: Standard deviations. A column with its mean this far out loses three digits where its moments are subtracted.
+FAR_FROM_ZERO = 30
+
 
 def reciprocal(values: np.ndarray) -> np.ndarray:
     """Return ``1 / values``, and 0 where a value is not positive."""

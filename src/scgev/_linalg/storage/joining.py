@@ -7,6 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from ..blocks.base import Block
+from ..blocks.card import placed
 from .passes import Part, build_block
 from .sources import Chunk, as_block
 
@@ -26,7 +27,7 @@ def _join(sides: list[list[Part]], inputs: list[list[tuple]]) -> Block:
         stacked = _concatenate([block.to_array() for block in blocks], axis=0)
         order = np.argsort(np.concatenate([part.rows for part in parts]))
         arrays.append(stacked if (np.diff(order) == 1).all() else stacked[order])
-    return as_block(_concatenate(arrays, axis=1), blocks[0].device)
+    return placed(as_block(_concatenate(arrays, axis=1)), blocks[0].device)
 
 
 def _concatenate(arrays: list, axis: int) -> np.ndarray | sparse.csr_array:

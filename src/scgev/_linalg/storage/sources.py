@@ -3,7 +3,7 @@
 import itertools
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, Literal
 
@@ -13,10 +13,11 @@ from scipy import sparse
 
 from ..blocks import dense_kernels, kernels
 from ..blocks.base import Block
+from ..blocks.card import placed
 from ..blocks.dense import DenseBlock
 from ..blocks.kernels import read_only
 from ..blocks.sparse import SparseBlock, empty_csr
-from ..runtime.device import free_bytes
+from ..runtime.device import free_bytes, pinned, resolve_device
 from ..runtime.memory import fits
 from .lazy_reader import with_height
 
@@ -32,6 +33,8 @@ _ROWS_TO_JUDGE_BY = 128
 # What a prepared copy may take beyond the input's own size.
 _SPARE_BYTES = 2**29
 MAX_BACKED_CSC_BYTES = 2**30
+# A block in both orders, a selection from it, and the sort between them.
+_CARD_BYTES_PER_ENTRY = 64
 
 
 @dataclass(frozen=True)
@@ -70,10 +73,23 @@ def on_host(data: Any) -> Any:
     return np.asarray(data)
 
 
-def open_source(data: Any, device: torch.device) -> Source:
-    """Choose the reader for ``data``."""
+def open_source(data: Any, request: str | torch.device) -> Source:
+    """Choose the reader for ``data``. ``request`` is the user's ``device=``."""
     if hasattr(data, "__dask_graph__"):
-        return _open_dask(data, device)
+        return _open_dask(data, pinned(request))
+    source = _open_on_host(data, device := resolve_device(request))
+    if device.type == "cpu":
+        return source
+    # A block that is kept keeps its upload.
+    loads = (partial(_load_onto, device, chunk.load) for chunk in source.chunks)
+    return replace(source, chunks=[Chunk(_Kept(load) if source.fits_a_copy else load) for load in loads])
+
+
+def _load_onto(device: torch.device, load: Callable[[], Block]) -> Block:
+    return placed(load(), device)
+
+
+def _open_on_host(data: Any, device: torch.device) -> Source:
     if sparse.issparse(data):
         return _open_csc(data, device) if data.format == "csc" else _open_csr(data.tocsr(), device)
     if getattr(data, "format", None) == "csc":
@@ -84,19 +100,19 @@ def open_source(data: Any, device: torch.device) -> Source:
     is_csr = getattr(data, "format", None) == "csr"
     before_row = data.group["indptr"][...] if is_csr else np.arange(n_rows + 1) * n_columns
     bounds = _block_bounds(before_row, n_columns, device)
-    return Source(_chunks(_read_rows, data, bounds, device), bounds, "disk")
+    return Source(_chunks(_read_rows, data, bounds), bounds, "disk")
 
 
-def _chunks(read: Callable[..., Block], data: Any, bounds: np.ndarray, device: torch.device) -> list[Chunk]:
-    return [Chunk(partial(read, data, *rows, device)) for rows in itertools.pairwise(bounds.tolist())]
+def _chunks(read: Callable[..., Block], data: Any, bounds: np.ndarray) -> list[Chunk]:
+    return [Chunk(partial(read, data, *rows)) for rows in itertools.pairwise(bounds.tolist())]
 
 
 def _block_entries(n_columns: int, device: torch.device) -> int:
     # A block's products with the transpose are as tall as the matrix is wide, so wide matrices need larger blocks.
     entries = max(_BLOCK_ENTRIES, min(320 * n_columns, 8 * _BLOCK_ENTRIES))
     if device.type == "cuda":
-        # 64 bytes an entry covers both orders of a block and the sort between them.
-        return max(min(4 * entries, free_bytes(device) // (64 * torch.get_num_threads())), n_columns)
+        room = free_bytes(device) // (_CARD_BYTES_PER_ENTRY * torch.get_num_threads())
+        return max(min(max(entries, 4 * _BLOCK_ENTRIES), room), n_columns)
     return entries
 
 
@@ -122,7 +138,7 @@ def _open_dense(data: np.ndarray, device: torch.device) -> Source:
     fits_a_copy, is_sparse = _fits_a_copy(4 * data.size, data.nbytes, device), _is_mostly_zeros(data)
     before_row = np.arange(len(data) + 1) * data.shape[1] * (_SPARSE_BELOW if is_sparse else 1)
     bounds = _block_bounds(before_row, data.shape[1], device)
-    chunks = _chunks(_read_nonzeros if is_sparse else _read_rows, data, bounds, device)
+    chunks = _chunks(_read_nonzeros if is_sparse else _read_rows, data, bounds)
     if is_sparse and fits_a_copy:
         chunks = [Chunk(_Kept(chunk.load)) for chunk in chunks]
     return Source(chunks, bounds, "memory", fits_a_copy)
@@ -151,12 +167,12 @@ class _Kept:
         return self.block
 
 
-def _read_nonzeros(data: np.ndarray, start: int, stop: int, device: torch.device) -> Block:
-    dense = _read_rows(data, start, stop, device)
+def _read_nonzeros(data: np.ndarray, start: int, stop: int) -> Block:
+    dense = _read_rows(data, start, stop)
     n_entries = int(dense.row_summaries()[:, 1].sum())
     indptr, indices, values = out = empty_csr(stop - start, n_entries + 1)
     dense_kernels.compress(read_only(dense.dense()), out)
-    return SparseBlock(indptr, indices[:-1], values[:-1], dense.shape, device)
+    return SparseBlock(indptr, indices[:-1], values[:-1], dense.shape)
 
 
 def _sparse_source(data: Any, chunks: list[Chunk], bounds: np.ndarray, device: torch.device) -> Source:
@@ -170,7 +186,7 @@ def _open_csr(data: Any, device: torch.device) -> Source:
     for start, stop in itertools.pairwise(bounds):
         entries = slice(data.indptr[start], data.indptr[stop])
         indptr = data.indptr[start : stop + 1] - entries.start
-        chunks.append(Chunk(_CsrRows(indptr, data.indices[entries], data.data[entries], data.shape[1], device)))
+        chunks.append(Chunk(_CsrRows(indptr, data.indices[entries], data.data[entries], data.shape[1])))
     return _sparse_source(data, chunks, bounds, device)
 
 
@@ -182,7 +198,6 @@ class _CsrRows:
     indices: np.ndarray
     data: np.ndarray
     n_columns: int
-    device: torch.device
     has_duplicates: bool = True
 
     def __call__(self) -> Block:
@@ -196,10 +211,10 @@ class _CsrRows:
         if is_dense or self.has_duplicates:
             rows = sparse.csr_array((data.astype(_float_type(data)), indices.copy(), indptr.copy()), shape)
             if is_dense:
-                return DenseBlock(rows.toarray(), self.device)
+                return DenseBlock(rows.toarray())
             rows.sum_duplicates()
             indptr, indices, data = rows.indptr, rows.indices, rows.data
-        return SparseBlock(indptr, indices, data.astype(np.float32, copy=False), shape, self.device)
+        return SparseBlock(indptr, indices, data.astype(np.float32, copy=False), shape)
 
 
 def _open_csc(data: Any, device: torch.device) -> Source:
@@ -209,16 +224,16 @@ def _open_csc(data: Any, device: torch.device) -> Source:
         data = data.sorted_indices()
     evenly = np.linspace(0, data.nnz, data.shape[0] + 1)
     bounds = _block_bounds(evenly, data.shape[1], device)
-    return _sparse_source(data, _chunks(_read_csc_rows, data, bounds, device), bounds, device)
+    return _sparse_source(data, _chunks(_read_csc_rows, data, bounds), bounds, device)
 
 
-def _read_csc_rows(data: Any, start: int, stop: int, device: torch.device) -> Block:
+def _read_csc_rows(data: Any, start: int, stop: int) -> Block:
     indptr, indices, values = (read_only(array) for array in (data.indptr, data.indices, data.data))
     starts, stops = (kernels.first_at_or_below(indptr, indices, row) for row in (start, stop))
     n_entries = (stops - starts).sum()
     out = (*empty_csr(stop - start, n_entries)[:2], np.empty(n_entries, _float_type(values)))
     kernels.rows_of_csc(indices, values, starts, stops, start, out)
-    return _CsrRows(*out, data.shape[1], device)()
+    return _CsrRows(*out, data.shape[1])()
 
 
 def _load_backed_csc(data: Any) -> Any:
@@ -235,25 +250,25 @@ def _float_type(values: np.ndarray) -> np.dtype:
     return np.dtype(np.float64 if values.dtype == np.float64 else np.float32)
 
 
-def as_block(rows: Any, device: torch.device) -> Block:
+def as_block(rows: Any) -> Block:
     """Wrap a numpy or scipy matrix."""
     if sparse.issparse(rows):
         rows = rows.tocsr()
-        return _CsrRows(rows.indptr, rows.indices[: rows.nnz], rows.data[: rows.nnz], rows.shape[1], device)()
-    return DenseBlock(np.ascontiguousarray(rows, _float_type(rows)), device)
+        return _CsrRows(rows.indptr, rows.indices[: rows.nnz], rows.data[: rows.nnz], rows.shape[1])()
+    return DenseBlock(np.ascontiguousarray(rows, _float_type(rows)))
 
 
-def _read_rows(data: Any, start: int, stop: int, device: torch.device) -> Block:
-    return as_block(data[start:stop], device)
+def _read_rows(data: Any, start: int, stop: int) -> Block:
+    return as_block(data[start:stop])
 
 
-def _open_dask(data: Any, device: torch.device) -> Source:
+def _open_dask(data: Any, request: str | torch.device) -> Source:
     n_rows, n_columns = data.shape
     first = data.blocks[0, 0]
     density = 1.0
     if sparse.issparse(data._meta):
         density = max(first.map_blocks(_count_entries, meta=np.empty((0, 0), int)).compute().item(), 1) / first.size
-    height = int(np.clip(_block_entries(n_columns, device) / (density * n_columns), 1, _MAX_BLOCK_ROWS))
+    height = int(np.clip(_block_entries(n_columns, torch.device("cpu")) / (density * n_columns), 1, _MAX_BLOCK_ROWS))
     if getattr(data._meta, "format", None) == "csr":
         data = with_height(data, height)
     if max(data.chunks[0]) > 4 * height:
@@ -261,7 +276,7 @@ def _open_dask(data: Any, device: torch.device) -> Source:
     grid, edges = data.to_delayed(), np.cumsum([0, *data.chunks[0]])
     # Whole chunks are stacked into blocks, so that none is read twice.
     cuts = np.unique(np.r_[np.searchsorted(edges, np.arange(0, n_rows, height), side="right") - 1, len(grid)])
-    chunks = [Chunk(partial(_stack, device), (grid[a:b].tolist(),)) for a, b in itertools.pairwise(cuts)]
+    chunks = [Chunk(partial(_stack, request), (grid[a:b].tolist(),)) for a, b in itertools.pairwise(cuts)]
     return Source(chunks, edges[cuts], "dask")
 
 
@@ -269,7 +284,10 @@ def _count_entries(chunk: Any) -> np.ndarray:
     return np.array([[chunk.nnz]])
 
 
-def _stack(device: torch.device, grid: list[list[Any]]) -> Block:
+def _stack(request: str | torch.device, grid: list[list[Any]]) -> Block:
+    """Build a block on a worker, which chooses its own device: it may have another card than the caller, or none."""
     if len(grid) == len(grid[0]) == 1:
-        return as_block(grid[0][0], device)
-    return as_block(sparse.block_array(grid, format="csr") if sparse.issparse(grid[0][0]) else np.block(grid), device)
+        block = as_block(grid[0][0])
+    else:
+        block = as_block(sparse.block_array(grid, format="csr") if sparse.issparse(grid[0][0]) else np.block(grid))
+    return placed(block, resolve_device(request, _CARD_BYTES_PER_ENTRY * len(block.stored()[1])))
