@@ -98,9 +98,10 @@ def test_names_and_tables_that_read_lazy_left_on_disk(tool, expected, tmp_path):
 def test_a_view_without_x(tool):
     adata = tool.data()
     adata.layers["own"], adata.X = adata.X, None
+    assert_array_equal(tool.scores(adata[:300]), tool.scores(adata[:300].copy(), layer="own"))
+    adata.layers["other"] = adata.layers["own"]
     with pytest.raises(ValueError, match="`X` is empty"):
         tool.run(adata[:300])
-    assert_array_equal(tool.scores(adata[:300], layer="own"), tool.scores(adata[:300].copy(), layer="own"))
 
 
 def test_masked_arrays(tool, expected):

@@ -7,7 +7,8 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
-from tools import BY_KEY, TYPES, as_mudata
+from sklearn.preprocessing import scale
+from tools import BY_KEY, N_GENES, TYPES, as_mudata
 
 import scgev
 
@@ -69,12 +70,82 @@ def test_missing_features_are_reported_or_refused(tool, fitted):
         projected(tool, tool.data()[:, ~fitted.var_names.isin(ranked[: len(ranked) * 9 // 10])], fitted)
 
 
-def test_a_query_on_another_scale_is_refused(tool, fitted):
+def test_a_query_on_another_scale_is_brought_to_the_references(tool, fitted):
     query = tool.data()
     query.X = np.log1p(query.X) if tool.takes_counts else np.expm1(query.X).round()
-    with pytest.raises(ValueError, match="raw counts"):
+    tool.assert_same(projected(tool, query, fitted), projected(tool, tool.data(), fitted))
+
+
+def test_a_query_scaled_by_itself_is_refused_unless_raw_is_kept(tool, fitted):
+    query = tool.data()
+    query.raw, query.X = query.copy(), scale(query.X.astype(float))
+    tool.assert_same(projected(tool, query, fitted), projected(tool, tool.data(), fitted))
+    del query.raw
+    with pytest.raises(ValueError, match="scaled by their own means"):
         scgev.tl.project(query, fitted)
     assert not query.obsm
+
+
+def test_respelled_features_are_matched(tool, fitted):
+    query = tool.data()
+    query.var_names = query.var_names.str.replace(":", "-").str.swapcase()
+    assert_allclose(projected(tool, query, fitted), projected(tool, tool.data(), fitted))
+
+
+def test_padding_counts_as_missing(tool, fitted):
+    query, absent = tool.data(), np.arange(fitted.n_vars) % 4 == 0
+    query.X[:, absent] = 0
+    with pytest.warns(UserWarning, match="outer join"):
+        padded = projected(tool, query, fitted)
+    with pytest.warns(UserWarning, match="lacks"):
+        tool.assert_same(padded, projected(tool, query[:, ~absent], fitted))
+
+
+def test_a_thinned_fit_says_that_it_is_incomplete(tool, fitted):
+    other = tool.run(tool.data(300), copy=True)
+    joined = ad.concat([fitted, other], uns_merge="same", index_unique="-")
+    with pytest.raises(ValueError, match="incomplete"):
+        scgev.tl.project(tool.data(), joined, tool.key)
+    fit = fitted.uns[tool.key]
+    with pytest.raises(ValueError, match=r"incomplete.*features/weights"):
+        scgev.tl.project(tool.data(), fit | {"features": fit["features"] | {"weights": fit["features"]["weights"][1:]}})
+
+
+def test_a_second_fit_leaves_nothing_of_the_first():
+    mdata = as_mudata(BY_KEY["gev_lda"].data())
+    BY_KEY["gev_lda"].run(mdata, key_added="mine")
+    assert "mine" in mdata["peaks"].varm
+    BY_KEY["gev_cca"].run(mdata, key_added="mine")
+    assert not [key for key in mdata.obs if key.startswith("mine")]
+    BY_KEY["gev_sir"].run(mdata, key_added="mine", modalities="rna")
+    assert "mine" not in [*mdata["peaks"].varm, *mdata["peaks"].obsm, *mdata["GEX"].obsm]
+    assert "mine" in mdata["GEX"].varm
+
+
+def test_a_second_projection_leaves_nothing_of_the_first():
+    query = as_mudata(BY_KEY["gev_cca"].data())
+    for key in ("gev_cca", "gev_lda", "gev_sir"):
+        scgev.tl.project(query, BY_KEY[key].run(query, copy=True), key, key_added="mine")
+    assert "mine" not in [*query["peaks"].obsm, *query["GEX"].obsm]
+    assert "mine_confidence" not in query.obs
+
+
+@pytest.mark.filterwarnings("ignore:Nothing was found")
+def test_an_integer_mask_and_modalities_without_x_or_of_one_feature(tool):
+    adata = tool.data()
+    adata.var["highly_variable"] = np.arange(adata.n_vars) % 5 > 0
+    expected = tool.run(as_mudata(adata), copy=True)
+    parts = dict(as_mudata(adata).mod)
+    parts["GEX"].var["highly_variable"] = parts["GEX"].var["highly_variable"].astype(int)
+    parts["peaks"].layers["own"], parts["peaks"].X = parts["peaks"].X, None
+    mdata = md.MuData(parts | {"airr": ad.AnnData(obs=adata.obs[[]])})
+    mdata.obs = adata.obs.copy()
+    tool.run(mdata)
+    found, expected = ((own["peaks"] if tool.key == "lsi" else own).obsm[tool.obsm] for own in (mdata, expected))
+    assert_allclose(found, expected)
+    narrow = as_mudata(adata[:, : N_GENES + 2])
+    tool.run(narrow, **{"n_comps": 1} if tool.key in ("lsi", "gev_cca") else {})
+    assert np.isfinite(projected(tool, narrow, narrow)).all()
 
 
 @pytest.mark.filterwarnings("ignore:Variable names are not unique")

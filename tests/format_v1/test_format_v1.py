@@ -43,3 +43,12 @@ def test_a_saved_fit_opens_whole(key):
     assert set(scgev.get.summary(saved).index) == set(saved.uns[key]["summary"])
     for plot in PLOTS[key]:
         assert plot(saved, show=False).axes
+
+
+@pytest.mark.parametrize("key", PLOTS)
+def test_a_damaged_fit_says_that_it_is_incomplete(key):
+    saved = ad.read_h5ad(Path(__file__).with_name(f"{key}.h5ad"))
+    fit, features = saved.uns[key], saved.uns[key]["features"]
+    for damaged in ({"names": features["names"]}, features | {"weights": features["weights"][1:]}):
+        with pytest.raises(ValueError, match="incomplete"):
+            scgev.tl.project(saved, fit | {"features": damaged})

@@ -9,13 +9,15 @@ from sklearn.preprocessing import normalize, scale
 
 import scgev
 from scgev import _slots
-from scgev._linalg import Matrix
-from scgev._slots.values import classify
 
 
 def cells(names="abcdefgh", **obs):
     counts = np.random.default_rng(0).poisson(2, (len(names), 3)).astype(np.float32)
     return ad.AnnData(counts, obs=pd.DataFrame(obs, index=list(names)))
+
+
+def classify(values):
+    return _slots.read_assay(ad.AnnData(values)).values
 
 
 def paired(rna, atac):
@@ -92,10 +94,10 @@ def test_counts_are_told_from_processed_values(modality):
     fractional.data *= np.random.default_rng(0).uniform(0.6, 1, counts.nnz).astype(np.float32)
     idf = sparse.diags(np.log1p(200 / np.maximum(np.ravel(counts.sum(0)), 1)))
     for values in (counts, counts > 0, fractional, 1e4 * normalize(counts, "l1")):
-        assert classify(Matrix(values)) == "counts"
+        assert classify(values) == "counts"
     for values in (logged, logged[:, :500], logged @ idf, counts.log1p()):
-        assert classify(Matrix(values)) == "normalized"
-    assert classify(Matrix(scale(logged.toarray().astype(float)))) == "scaled"
+        assert classify(values) == "normalized"
+    assert classify(scale(logged.toarray().astype(float))) == "scaled"
 
 
 def test_an_interrupted_write_puts_back_what_was_there():

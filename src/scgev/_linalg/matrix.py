@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
 from functools import partial
 from operator import methodcaller
 from typing import Any
@@ -17,7 +18,7 @@ from .runtime.device import resolve_device
 from .runtime.memory import require_memory
 from .storage.joining import join_parts
 from .storage.passes import Part, run_pass
-from .storage.sources import Chunk, on_host, open_source
+from .storage.sources import Chunk, as_block, on_host, open_source
 
 # A float64 total, and a float32 result in flight for each of a few threads.
 _BYTES_PER_REDUCED_VALUE = 24
@@ -61,6 +62,13 @@ class Matrix:
         joined._storage = max((side._storage for side in sides), key=["memory", "disk", "dask"].index)
         joined._fits_a_copy = all(side._fits_a_copy for side in sides)
         return joined
+
+    @staticmethod
+    def interleave(matrices: Sequence[Matrix], rows: Sequence[np.ndarray]) -> Matrix:
+        """Join matrices that were cut from one by rows; ``rows`` says where each one's go."""
+        pairs = zip(matrices, rows, strict=True)
+        parts = [replace(part, rows=own[part.rows]) for matrix, own in pairs for part in matrix._parts]
+        return matrices[0]._with(parts, (sum(map(len, rows)), matrices[0].shape[1]))
 
     def _with(self, parts: Iterable[Part], shape: tuple[int, int] | None = None) -> Matrix:
         derived = copy.copy(self)
@@ -112,6 +120,13 @@ class Matrix:
         """Apply an elementwise function that maps 0 to 0, such as ``np.log1p``."""
         return self._then("apply", function)
 
+    def transformed(self, function: Callable[..., Any], *row_arrays: np.ndarray, width: int | None = None) -> Matrix:
+        """Replace each block by ``function(its numpy or scipy array, *its rows of row_arrays)``."""
+        steps = [partial(_transformed, function, [own[part.rows] for own in row_arrays]) for part in self._parts]
+        changed = self._with(map(Part.then, self._parts, steps, strict=True), (self.shape[0], width or self.shape[1]))
+        changed._fits_a_copy = False  # the blocks may be filled in
+        return changed
+
     def standardized(self, center: np.ndarray | None = None, scale: np.ndarray | None = None) -> Matrix:
         """Return ``(X - center) / scale``, implicitly for sparse blocks. A column whose scale is 0 becomes 0."""
         width = self.shape[1]
@@ -135,10 +150,14 @@ class Matrix:
 
     def loaded(self) -> Matrix:
         """Read a few rows into memory in one pass, wherever they lie. Centre afterwards."""
+        return Matrix(self.to_array(), self.device)
+
+    def to_array(self) -> np.ndarray | sparse.csr_array:
+        """Return a copy of a few rows."""
         blocks = self.reduce(partial(reductions.listed, methodcaller("to_array")))
         is_sparse = any(map(sparse.issparse, blocks))
         stacked = sparse.vstack(list(map(sparse.csr_array, blocks)), "csr") if is_sparse else np.vstack(blocks)
-        return Matrix(stacked[np.argsort(np.concatenate([part.rows for part in self._parts]))], self.device)
+        return stacked[np.argsort(np.concatenate([part.rows for part in self._parts]))]
 
     def reduce(self, function: Callable[..., Any], *row_arrays: np.ndarray) -> Any:
         """Sum ``function(block, *its rows of row_arrays)``, an array or a tuple of them, over the blocks."""
@@ -239,6 +258,10 @@ class Matrix:
         if groups is None:
             return self.reduce(methodcaller("gram", left, right))
         return self.reduce(partial(reductions.gram_by_group, (n_groups, height, width), left, right), groups)
+
+
+def _transformed(function: Callable[..., Any], rows: list[np.ndarray], block: Block) -> Block:
+    return as_block(function(block.to_array(), *rows), block.device)
 
 
 def _itself(block: Block) -> Block:

@@ -1,6 +1,6 @@
 """The only code that reads, aligns, checks and writes AnnData and MuData."""
 
-from .assays import AUTO, Assay, MaskVar, PerModality, read_assay, read_assays, shared_cells
+from .assays import AUTO, Assay, AssayRecord, MaskVar, PerModality, read_assay, read_assays, shared_cells
 from .calls import Key, public
 from .columns import Data, has_column, names_of, read_column, read_embedding, read_graph, read_mask_obs, require_data
 from .cycle import CYCLE_COLUMNS, TooFewCycleGenesError, read_cell_cycle, score_cell_cycle
@@ -16,13 +16,15 @@ from .design import (
 )
 from .fits import FORMAT_VERSION, Fit, Keys, make_fit, read_fit, slot_keys
 from .query import QueryAssay, read_query
-from .writing import Projection, Slots, assay_slots, label_column, prepare, spread, write
+from .stale import stale_after_projection
+from .writing import Projection, Slots, assay_slots, label_column, prepare, removals, spread, write
 
 __all__ = [
     "AUTO",
     "CYCLE_COLUMNS",
     "FORMAT_VERSION",
     "Assay",
+    "AssayRecord",
     "Data",
     "Fit",
     "Groups",
@@ -57,10 +59,12 @@ __all__ = [
     "read_query",
     "read_response",
     "read_samples",
+    "removals",
     "require_data",
     "score_cell_cycle",
     "shared_cells",
     "slot_keys",
     "spread",
+    "stale_after_projection",
     "write",
 ]

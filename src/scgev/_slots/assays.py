@@ -4,23 +4,51 @@ import hashlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import Annotated, Any
 
 import numpy as np
 import pandas as pd
 import torch
+from scipy import sparse
 
 from .._linalg import Matrix, NonFiniteError
+from .._messages import logger, warn
+from .._records import Record
 from .calls import Key
 from .columns import Data, as_mask, frame_column, names_of, not_found, within
+from .intervals import are_exclusive, overlapping_pairs
+from .layers import RAW, choose_layer, counts_layers, has_matrix, layer_label, open_layer, raw_positions
 from .modalities import Modality, choose_modalities, list_modalities
-from .values import Kind, classify, describe
+from .padding import detection_rates
+from .preparation import Form, Kind, Preparation, describe, sample_rows
+from .spelling import other_spellings
 
 type PerModality[T] = T | Mapping[str, T]
 type MaskVar = Key | np.ndarray | None
 
 #: The default of ``mask_var``: ``var["highly_variable"]`` where it exists.
 AUTO = "auto"
+
+
+@dataclass(frozen=True)
+class AssayRecord(Record):
+    """What a fit keeps of a matrix, to find and prepare the same features in a query."""
+
+    name: str
+    kind: str
+    is_whole_object: bool
+    layer: str
+    var_names: Annotated[np.ndarray, "features"]
+    columns: Annotated[np.ndarray, "features"]
+    repeated: Annotated[np.ndarray, "features"]
+    fingerprint: str
+    values: Preparation
+    #: Features that the fit leaves out, but that counted when cells were normalised.
+    other_names: Annotated[np.ndarray, "others"]
+    other_columns: Annotated[np.ndarray, "others"]
+    #: The symbols or IDs in ``var``, of the features and then the others.
+    spellings: Annotated[np.ndarray, "spellings all_features"] | None = None
+    detection: Annotated[np.ndarray, "cell_kinds features"] | None = None
 
 
 @dataclass(frozen=True)
@@ -32,6 +60,10 @@ class Assay:
     cells: np.ndarray
     columns: np.ndarray
     layer: str | None
+    #: The layer as it is stored, with every cell of the modality and every column of its ``var``.
+    stored: Matrix
+    #: The reference's preparation, in a query that was brought to it.
+    brought_to: Preparation | None = None
 
     @property
     def name(self) -> str:
@@ -53,10 +85,55 @@ class Assay:
         """The names of the matrix's columns."""
         return names_of(self.source.adata.var)[self.columns].to_numpy(object)
 
-    @cached_property
+    @property
     def values(self) -> Kind:
-        """Whether the matrix holds "counts", "normalized" or "scaled" values."""
-        return classify(self.matrix)
+        """Whether the matrix holds "counts", "normalized" or "scaled" values, or else "unknown"."""
+        profile = self.matrix.profile()
+        return "counts" if profile.is_integer and profile.minimum >= 0 else self.preparation.kind
+
+    @property
+    def preparation(self) -> Preparation:
+        """How the values were made from counts."""
+        return self.brought_to or self._described[0]
+
+    @property
+    def sample(self) -> sparse.csr_array:
+        """Some rows, unscaled where that can be done."""
+        return self._described[1]
+
+    @cached_property
+    def _others(self) -> np.ndarray:
+        return np.setdiff1d(self.source.columns, self.columns, assume_unique=True)
+
+    @cached_property
+    def _described(self) -> tuple[Preparation, sparse.csr_array]:
+        columns = np.r_[self.columns, self._others]
+
+        def find_counts() -> Matrix | None:
+            for layer in _places_of_counts(self.source):
+                if layer != self.layer:
+                    return self.select(columns, open_layer(self.source, layer, self.stored.device))
+            return None
+
+        found, sample = describe(self.select(columns), self.matrix, self.statistics(columns), find_counts)
+        if found.kind == "unknown" and self.layer in counts_layers(self.source):
+            found = replace(found, kind="counts", form=Form("counts"))
+        elif found.kind == "unknown" and self.layer is None and "log1p" in getattr(self.source.adata, "uns", ()):
+            found = replace(found, kind="normalized")
+        return found, sample
+
+    def select(self, columns: np.ndarray, stored: Matrix | None = None) -> Matrix:
+        """Return any columns of ``var`` for these cells, unchecked and as they are stored."""
+        rows = pd.Index(self.source.cells).get_indexer(self.cells)
+        return (stored or self.stored).select(rows, columns)
+
+    def statistics(self, columns: np.ndarray) -> tuple[np.ndarray, np.ndarray] | None:
+        """Return the means and standard deviations that `scanpy.pp.scale` left for these columns."""
+        var = self.source.adata.var
+        if not all(key in var.columns and pd.api.types.is_float_dtype(var[key].dtype) for key in ("mean", "std")):
+            return None
+        mean, std = (frame_column(var, key).to_numpy(float, na_value=np.nan)[columns] for key in ("mean", "std"))
+        return mean, std
 
     def on(self, cells: np.ndarray) -> Assay:
         """Keep these cells, positions in the whole object that this assay has, in this order."""
@@ -66,18 +143,24 @@ class Assay:
 
     def record(self) -> dict[str, Any]:
         """Return what `read_query` needs; store it in the fit."""
-        every_name = names_of(self.source.adata.var)
-        return {
-            "name": self.name,
-            "kind": self.kind,
-            "is_whole_object": self.source.is_whole_object,
-            "layer": self.layer or "",
-            "var_names": self.var_names,
-            "columns": self.columns,
-            "repeated": self.source.repeated_names()[self.columns],
-            "fingerprint": fingerprint(every_name),
-            "values": describe(self.matrix),
-        }
+        var = self.source.adata.var
+        others = self._others[: 0 if self.preparation.form.means is None else None]
+        spellings = other_spellings(var, np.r_[self.columns, others])
+        return AssayRecord(
+            name=self.name,
+            kind=self.kind,
+            is_whole_object=self.source.is_whole_object,
+            layer=self.layer or "",
+            var_names=self.var_names,
+            columns=self.columns,
+            repeated=self.source.repeated_names()[self.columns],
+            fingerprint=fingerprint(names_of(var)),
+            values=self.preparation,
+            other_names=names_of(var)[others].to_numpy(object),
+            other_columns=others,
+            spellings=np.array(spellings) if spellings else None,
+            detection=detection_rates(self.sample),
+        ).to_record()
 
 
 def fingerprint(names: pd.Index) -> str:
@@ -97,22 +180,70 @@ def read_assays(
 ) -> list[Assay]:
     """Read each modality, or those named and in that order; one pass over each.
 
-    ``split`` cuts an AnnData by ``var["feature_types"]``. ``prefer_counts`` makes ``layers["counts"]`` the default.
+    ``split`` cuts an AnnData by ``var["feature_types"]``. ``prefer_counts`` looks for counts where no layer is named.
     """
     available = list_modalities(data, split=split)
     chosen = choose_modalities(available, modalities)
+    if modalities is None:
+        chosen = list(filter(has_matrix, chosen)) or chosen
     _check_linked(chosen)
     layers, masks = for_each(available, layer, None), for_each(available, mask_var, AUTO)
     # Every name is checked before the first pass.
-    plans = [
-        (
-            source,
-            choose_layer(source, layers[source.name], "counts" if prefer_counts else None),
-            _choose_columns(source, masks[source.name]),
-        )
-        for source in chosen
+    plans = []
+    for source in chosen:
+        is_sought = prefer_counts and layers[source.name] is None
+        places = (is_sought and _places_of_counts(source)) or [choose_layer(source, layers[source.name], None)]
+        plans.append((source, places, _choose_columns(source, masks[source.name]), is_sought))
+    assays = [
+        _load_counts(source, places, columns, device) if is_sought else load_assay(source, places[0], columns, device)
+        for source, places, columns, is_sought in plans
     ]
-    return [load_assay(*plan, device) for plan in plans]
+    for assay in assays:
+        _check_one_peak_set(assay)
+    return assays
+
+
+def _places_of_counts(source: Modality) -> list[str | None]:
+    return [
+        *counts_layers(source),
+        *[None] * (source.adata.X is not None),
+        *[RAW] * (raw_positions(source) is not None),
+    ]
+
+
+def _load_counts(source: Modality, places: list[str | None], columns: np.ndarray, device: str | torch.device) -> Assay:
+    """Load the first matrix that holds counts, or else the one that is nearest to them."""
+    tried = []
+    for layer in places:
+        tried.append(load_assay(source, layer, columns, device))
+        if tried[-1].values == "counts" and tried[-1].preparation.form.name != "total":
+            break
+    order = ["counts", "normalized", "unknown", "scaled"]
+    best = min(tried, key=lambda assay: (order.index(assay.values), assay.preparation.form.name != "counts"))
+    where = f"{layer_label(best.layer)} of {source.label}"
+    if best is not tried[0]:
+        logger.info("%s is read, since %s holds %s.", where, layer_label(places[0]), tried[0].preparation.wording)
+    if best.values == "unknown":
+        warn(
+            f"{where} holds {best.preparation.wording}; that cannot be told, so they are not normalised. If they are "
+            "counts, put them in `layers['counts']`. If they are normalised, name the `layer`, or pass `layer='X'`."
+        )
+    return best
+
+
+def _check_one_peak_set(assay: Assay) -> None:
+    if assay.kind != "atac":
+        return
+    names = names_of(assay.source.adata.var)[assay.source.columns]
+    if len(pairs := overlapping_pairs(names)) == 0:
+        return
+    some = assay.select(assay.source.columns).select(sample_rows(len(assay.cells)))
+    if are_exclusive(sparse.csr_array(some.to_array()), pairs):
+        raise ValueError(
+            f"The batches of {assay.source.label} were joined on the union of their own peak sets: overlapping peaks, "
+            f"such as {' and '.join(names[pairs[0]])}, never occur in one cell, so the peaks would tell only the "
+            "batch. Merge the peak sets, and count every batch's fragments in the merged peaks."
+        )
 
 
 def read_assay(
@@ -128,7 +259,7 @@ def read_assay(
     """Read the one matrix that a call works on: ``modality``, else the only one, else the one of this ``kind``."""
     split = kind is not None or modality is not None
     available = list_modalities(data, split=split)
-    if modality is None and len(available) > 1:
+    if modality is None and len(available := list(filter(has_matrix, available)) or available) > 1:
         fitting = [source.name for source in available if source.kind == kind]
         if len(fitting) != 1:
             names = [source.name for source in available]
@@ -171,20 +302,6 @@ def for_each(available: list[Modality], value: Any, default: Any) -> dict[str, A
     return {source.name: given.get(source.name, default) for source in available}
 
 
-def choose_layer(source: Modality, layer: str | None, preferred: str | None) -> str | None:
-    """Return the layer asked for, else the preferred one where it exists, else None for ``X``."""
-    layers = source.adata.layers
-    if layer is None:
-        layer = preferred if preferred and preferred in layers else None
-    elif layer == "X" and layer not in layers:
-        layer = None
-    elif (layer := within(layer, "layers", layers)) not in layers:
-        raise not_found(layer, f"the layers of {source.label}", layers)
-    if layer is None and source.adata.X is None:
-        raise ValueError(f"`X` is empty in {source.label}. Name a `layer`.")
-    return layer
-
-
 def _choose_columns(source: Modality, mask_var: MaskVar) -> np.ndarray:
     var, columns = source.adata.var, source.columns
     is_default = isinstance(mask_var, str) and mask_var == AUTO
@@ -194,7 +311,7 @@ def _choose_columns(source: Modality, mask_var: MaskVar) -> np.ndarray:
         name = "highly_variable" if is_default else within(mask_var, "var", var.columns)
         if name not in var.columns:
             raise not_found(name, f"`var` of {source.label}", var.columns)
-        mask_var = frame_column(var, name)
+        mask_var = _as_flags(frame_column(var, name))
     if np.shape(mask_var) == columns.shape:
         kept = columns[as_mask(mask_var, len(columns), "mask_var")]
     else:
@@ -205,16 +322,25 @@ def _choose_columns(source: Modality, mask_var: MaskVar) -> np.ndarray:
     return kept if len(kept) else columns
 
 
+def _as_flags(column: pd.Series) -> pd.Series:
+    """Read a mask that R, a text file or an outer join turned into zeros and ones, or into words."""
+    if column.dtype == bool:
+        return column
+    words = column.dropna().astype(str).str.lower()
+    flags = words.map({"0": False, "0.0": False, "false": False, "1": True, "1.0": True, "true": True})
+    return column if flags.isna().any() else flags.astype("boolean").reindex(column.index, fill_value=False)
+
+
 def load_assay(source: Modality, layer: str | None, columns: np.ndarray, device: str | torch.device) -> Assay:
     """Open a matrix and check its values."""
-    adata = source.adata
-    matrix = Matrix(adata.X if layer is None else adata.layers[layer], device).select(columns=columns)
+    adata, stored = source.adata, open_layer(source, layer, device)
+    matrix = stored.select(columns=columns)
     try:
         matrix.profile()
     except NonFiniteError as error:
         raise ValueError(
-            f"{'X' if layer is None else f'Layer {layer!r}'} of {source.label} has NaN or infinity, first at cell "
+            f"{layer_label(layer)} of {source.label} has NaN or infinity, first at cell "
             f"{names_of(adata.obs)[error.row]!r} and feature {names_of(adata.var)[columns[error.column]]!r}. "
             "Remove or impute those values, or leave the features out with `mask_var`."
         ) from None
-    return Assay(source, matrix, source.cells, columns, layer)
+    return Assay(source, matrix, source.cells, columns, layer, stored)

@@ -7,9 +7,10 @@ import pandas as pd
 import torch
 
 from .._linalg import log_normalized
-from .assays import choose_layer, load_assay
+from .assays import load_assay
 from .columns import Data, frame_column, has_column, names_of, read_column
 from .cycle_genes import G2M_GENES, S_GENES
+from .layers import choose_layer
 from .modalities import Modality, list_modalities
 from .writing import spread
 

@@ -10,6 +10,7 @@ from anndata import AnnData
 from mudata import MuData
 
 from .columns import Data, modalities_of, not_found
+from .layout import check_layout
 from .migration import migrate
 
 FORMAT_VERSION = 2
@@ -66,18 +67,21 @@ def _plain(value: Any) -> Any:
     return value.item() if isinstance(value, np.generic) else value
 
 
-def _is_fit(entry: object) -> bool:
+def is_fit(entry: object) -> bool:
+    """Tell whether an entry of ``uns`` is a fit."""
     return isinstance(entry, Mapping) and "format_version" in entry and "method" in entry
 
 
 def read_fit(holder: Data | Mapping[str, Any], key: str | None = None, *, methods: tuple[str, ...] = ()) -> Fit:
     """Return a fit from an object, its ``uns`` or the entry itself. ``key=None`` takes the only one of ``methods``."""
-    fit = holder if _is_fit(holder) else _find_fit(holder, key, methods)
+    fit = holder if is_fit(holder) else _find_fit(holder, key, methods)
     fit = _plain(_loaded(fit))
     if fit["format_version"] > FORMAT_VERSION:
         raise ValueError(f"This fit has format version {fit['format_version']}, which needs a newer scgev.")
     if fit["format_version"] < FORMAT_VERSION:
         fit = migrate(fit)
+    else:
+        check_layout(fit)
     if methods and fit["method"] not in methods:
         raise ValueError(f"{fit['key']!r} is a fit of {fit['method']}, but this call needs one of {list(methods)}.")
     return fit
@@ -92,11 +96,11 @@ def _loaded(value: Any) -> Any:
 
 def _find_fit(holder: Data | Mapping[str, Any], key: str | None, methods: tuple[str, ...]) -> Mapping[str, Any]:
     if isinstance(holder, AnnData | MuData):
-        fits = {name: entry for name, entry in holder.uns.items() if _is_fit(entry)}
+        fits = {name: entry for name, entry in holder.uns.items() if is_fit(entry)}
         for modality, adata in modalities_of(holder).items():
-            fits |= {f"{modality}:{name}": entry for name, entry in adata.uns.items() if _is_fit(entry)}
+            fits |= {f"{modality}:{name}": entry for name, entry in adata.uns.items() if is_fit(entry)}
     elif isinstance(holder, Mapping):
-        fits = {name: entry for name, entry in holder.items() if _is_fit(entry)}
+        fits = {name: entry for name, entry in holder.items() if is_fit(entry)}
     else:
         raise TypeError(f"Expected an AnnData, a MuData or a fit from `uns`, not {type(holder).__name__}.")
     if key in fits:
@@ -104,7 +108,7 @@ def _find_fit(holder: Data | Mapping[str, Any], key: str | None, methods: tuple[
     if key is None:
         matches = [name for name, fit in fits.items() if not methods or fit["method"] in methods]
     else:
-        matches = [name for name, fit in fits.items() if key in (name.partition(":")[2], fit["obsm_key"])]
+        matches = [name for name, fit in fits.items() if key in (name.partition(":")[2], fit.get("obsm_key"))]
     if len(matches) > 1:
         raise ValueError(f"The object holds several fits. Name one of {matches}.")
     if matches:

@@ -8,6 +8,7 @@ import pandas as pd
 from anndata import AnnData
 
 from .columns import Data, cell_positions, frame_column, modalities_of, names_of, not_found
+from .intervals import INTERVAL
 
 _ALIASES = {
     "rna": ("rna", "gex", "gene expression", "mrna", "genes", "expression"),
@@ -15,7 +16,6 @@ _ALIASES = {
     "protein": ("protein", "proteins", "prot", "adt", "antibody capture", "cite"),
 }
 _KINDS = {alias: kind for kind, aliases in _ALIASES.items() for alias in aliases}
-_INTERVAL = r".+[:_-]\d+[_-]\d+"
 
 
 @dataclass(frozen=True)
@@ -28,6 +28,8 @@ class Modality:
     key: str | None
     cells: np.ndarray
     columns: np.ndarray
+    #: Whether ``adata`` stands for the ``.raw`` of one.
+    is_raw: bool = False
 
     @property
     def is_whole_object(self) -> bool:
@@ -57,7 +59,7 @@ def _kind(names: Sequence[str], var_names: pd.Index, default: str) -> str:
     for name in names:
         if name.lower() in _KINDS:
             return _KINDS[name.lower()]
-    return "atac" if len(var_names) and var_names[:50].astype(str).str.fullmatch(_INTERVAL).all() else default
+    return "atac" if len(var_names) and var_names[:50].astype(str).str.fullmatch(INTERVAL).all() else default
 
 
 def list_modalities(data: Data, *, split: bool) -> list[Modality]:

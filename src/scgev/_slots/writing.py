@@ -1,7 +1,7 @@
 """Writing a call's results, all or none."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -9,7 +9,9 @@ import pandas as pd
 
 from .assays import Assay
 from .columns import Data, modalities_of, require_data
-from .fits import Keys
+from .fits import Keys, is_fit
+from .layout import layout_of
+from .stale import stale_after_fit
 
 
 @dataclass
@@ -21,6 +23,7 @@ class Slots:
     varm: dict[str, Any] = field(default_factory=dict)
     uns: dict[str, Any] = field(default_factory=dict)
     modality: str | None = None
+    var: dict[str, Any] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -79,8 +82,29 @@ def assay_slots(assays: Sequence[Assay], key: str, weights: Sequence[np.ndarray]
     return [Slots(varm={key: full}, modality=modality) for modality, full in by_owner.items()]
 
 
+def removals(entries: Iterable[tuple[str | None, str, str]]) -> list[Slots]:
+    """Return what removes each (modality, slot, key)."""
+    return [replace(Slots(modality=modality), **{name: {key: None}}) for modality, name, key in entries]  # type: ignore[arg-type]
+
+
+def _entries(slots: Slots) -> list[tuple[str, str]]:
+    names = ("obs", "obsm", "varm", "var")
+    return [(name, key) for name in names for key, value in getattr(slots, name).items() if value is not None]
+
+
 def write(data: Data, *all_slots: Slots) -> None:
-    """Write everything, or on any exception put back what was there."""
+    """Write everything, or on any exception put back what was there.
+
+    A fit is stored with a list of what is written with it, and all that an earlier fit under its key wrote is removed.
+    """
+    written = sorted({f"{name}/{key}" for slots in all_slots for name, key in _entries(slots)})
+    stale: list[Slots] = []
+    for slots in all_slots:
+        for key in [key for key, entry in slots.uns.items() if is_fit(entry)]:
+            stale += removals(stale_after_fit(data, slots.modality, key))
+            slots.uns[key]["slots"] = np.array(written, object)
+            slots.uns[key]["layout"] = layout_of(slots.uns[key])
+    all_slots = (*stale, *all_slots)
     for owner in [data, *(data.mod[slots.modality] for slots in all_slots if slots.modality is not None)]:
         if owner.is_view:
             # Assigning obs is the public way to detach a view, whose uns may still be its parent's.
@@ -89,7 +113,7 @@ def write(data: Data, *all_slots: Slots) -> None:
     try:
         for slots in all_slots:
             owner = data if slots.modality is None else data.mod[slots.modality]
-            for name in ("obsm", "varm", "uns", "obs"):
+            for name in ("obsm", "varm", "uns", "obs", "var"):
                 for key, value in getattr(slots, name).items():
                     undo.append((owner, name, key, getattr(owner, name).get(key)))
                     _assign(owner, name, key, value)
@@ -105,4 +129,4 @@ def _assign(owner: Data, name: str, key: str, value: Any) -> None:
         slot[key] = value
     elif key in slot:
         # A lazy obs is an xarray Dataset in a wrapper that cannot delete.
-        del (slot.ds if name == "obs" and not isinstance(slot, pd.DataFrame) else slot)[key]
+        del (slot.ds if name in ("obs", "var") and not isinstance(slot, pd.DataFrame) else slot)[key]

@@ -1,15 +1,53 @@
 """Latent semantic indexing."""
 
-from typing import Literal
+from dataclasses import dataclass
+from typing import Annotated, Literal
 
 import numpy as np
 
 from .. import _linalg, _slots
 from .._keywords import check_choice
+from .._linalg import Matrix
 from .._linalg.lsi import Weighting, fit_lsi
-from .._slots import AUTO, Data, Fit, Key, Keys, MaskVar, Projection, Slots, public
+from .._records import Record
+from .._slots import AUTO, AssayRecord, Data, Fit, Key, Keys, MaskVar, Projection, Slots, public
 
 _DEFAULT_N_COMPS = 50
+
+
+@dataclass(frozen=True)
+class _Params(Record):
+    n_comps: int
+    flavor: str
+    normalized_here: bool
+    layer: str | None = None
+
+
+@dataclass(frozen=True)
+class _Features(Record):
+    names: Annotated[np.ndarray, "features"]
+    weights: Annotated[np.ndarray, "features comps"]
+    correlations: Annotated[np.ndarray, "features comps"]
+
+
+@dataclass(frozen=True)
+class _Model(Record):
+    params: _Params
+    assay: AssayRecord
+    features: _Features
+    feature_weights: Annotated[np.ndarray, "features"]
+    score_center: Annotated[np.ndarray, "comps"]
+    score_factor: Annotated[np.ndarray, "comps"]
+    stdev: Annotated[np.ndarray, "comps"]
+    depth_correlation: Annotated[np.ndarray, "comps"]
+
+    def standardized(self, scores: np.ndarray) -> np.ndarray:
+        return ((scores - self.score_center) * self.score_factor).astype(np.float32)
+
+    def transform(self, matrix: Matrix, present: np.ndarray) -> np.ndarray:
+        weighting = _weighting(self.params.flavor, self.params.normalized_here)
+        weighted = weighting.apply(matrix, self.feature_weights[present])
+        return self.standardized(weighted.dot(self.features.weights[present]))
 
 
 @public
@@ -41,7 +79,7 @@ def lsi(
     modality
         The modality or feature type to reduce, where there are several. By default the ATAC one.
     layer
-        The matrix to use. By default ``layers["counts"]`` where it exists, else ``X``.
+        The matrix to use. By default the counts, from ``layers["counts"]``, ``X`` or ``.raw``.
     mask_var
         A boolean array or column of ``var``. By default ``highly_variable`` where it exists; None takes all features.
     mask_obs
@@ -94,27 +132,20 @@ def lsi(
     loadings, scores = svd.loadings[:, : svd.rank], svd.scores[:, : svd.rank]
     depth_correlation = _linalg.correlate(_slots.read_depth(data, assay)[used], scores)
     is_scaled = flavor == "default"
-    fit = _slots.make_fit(
-        "lsi",
-        keys,
-        params={"n_comps": svd.rank, "flavor": flavor, "layer": assay.layer, "normalized_here": normalize},
-        assay=assay.record(),
-        stdev=svd.singular_values[: svd.rank] / np.sqrt(max(len(scores) - 1, 1)),
-        depth_correlation=depth_correlation,
+    model = _Model(
+        params=_Params(svd.rank, flavor, normalize, assay.layer),
+        assay=AssayRecord.from_record(assay.record()),
+        features=_Features(assay.var_names, loadings, _linalg.correlate_features(fitted.weighted, scores)),
         feature_weights=feature_weights,
         score_center=scores.mean(axis=0, dtype=float) if is_scaled else np.zeros(svd.rank),
         score_factor=_linalg.reciprocal(scores.std(axis=0, dtype=float)) if is_scaled else np.ones(svd.rank),
-        features={
-            "names": assay.var_names,
-            "weights": loadings,
-            "correlations": _linalg.correlate_features(fitted.weighted, scores),
-        },
-        summary={"n_cells": len(scores), "n_features": len(loadings), "n_comps": svd.rank, "input": assay.values}
-        | {f"depth_correlation_{k}": value for k, value in enumerate(depth_correlation, 1)},
+        stdev=svd.singular_values[: svd.rank] / np.sqrt(max(len(scores) - 1, 1)),
+        depth_correlation=depth_correlation,
     )
-    embedding = _standardized(
-        scores if used.all() else weighting.apply(assay.matrix, feature_weights).dot(loadings), fit
-    )
+    summary = {"n_cells": len(scores), "n_features": len(loadings), "n_comps": svd.rank, "input": assay.values}
+    summary |= {f"depth_correlation_{k}": value for k, value in enumerate(depth_correlation, 1)}
+    fit = _slots.make_fit("lsi", keys, summary=summary, **model.to_record())
+    embedding = model.standardized(scores) if used.all() else model.transform(assay.matrix, np.arange(len(loadings)))
     own = Slots(obsm={keys.obsm: embedding}, uns={keys.uns: fit}, modality=assay.modality)
     _slots.write(data, own, *_slots.assay_slots([assay], keys.varm, [loadings]))
     return data if copy else None
@@ -127,17 +158,13 @@ def _weighting(flavor: str, normalize: bool) -> Weighting:
     return Weighting(depth, normalize, "total" if normalize else "none")
 
 
-def _standardized(scores: np.ndarray, fit: Fit) -> np.ndarray:
-    return ((scores - fit["score_center"]) * fit["score_factor"]).astype(np.float32)
-
-
 def project(query: Data, fit: Fit, *, layer: str | None, device: str) -> Projection:
     """Score new cells with the reference's feature weights and singular vectors."""
-    (found,) = _slots.read_query(query, [fit["assay"]], layer=layer, device=device, prefer_counts=True)
+    model = _Model.from_record(fit)
+    (found,) = _slots.read_query(query, [model.assay], layer=layer, device=device, prefer_counts=True)
     assert found is not None
-    assay, weighting = found.assay, _weighting(fit["params"]["flavor"], fit["params"]["normalized_here"])
-    weighted = weighting.apply(assay.matrix, fit["feature_weights"][found.present])
-    scores = _standardized(weighted.dot(fit["features"]["weights"][found.present]), fit)
-    if assay.modality is None:
-        return Projection(scores)
-    return Projection(_slots.spread(scores, assay.cells, query.n_obs), modality_scores={assay.modality: scores})
+    scores = np.full((query.n_obs, len(model.score_center)), np.nan, np.float32)
+    for part in found.parts():
+        scores[part.assay.cells] = model.transform(part.assay.matrix, part.present)
+    modality = found.assay.modality
+    return Projection(scores, modality_scores={} if modality is None else {modality: scores[found.assay.cells]})

@@ -32,19 +32,21 @@ def project(
 ) -> Data | None:
     """Score, and where the fit had a response predict, new cells with a stored fit.
 
-    Features are matched by name. Missing ones are reported in a warning, and it is an error if they carry more than
-    half of the fit's weight or if the query is on another scale, such as raw counts against a fit on logged values.
+    The query is normalised and scaled as the reference was, from raw counts or from whatever it has; where that cannot
+    be done, an error says why. Features are matched by name, symbol, ID or overlap. Those that the query lacks, or has
+    only as the zeros of an outer join, are reported in a warning. See :doc:`/inputs`.
 
     Parameters
     ----------
     query
-        The new cells, processed as the reference was.
+        The new cells.
     reference
         The fitted object, or just its ``uns[key]``.
     key
         The fit's key in ``uns``. It can be left out where there is only one.
     layer
-        The query's layer, or one for each modality. By default the layer of the fit where the query has it, else ``X``.
+        The query's layer, or one for each modality. By default the first that can be brought to the reference's
+        values, of the fit's layer, ``X``, ``layers["counts"]`` and ``.raw``.
     key_added
         Write under this key, and not under the fit's own.
     device
@@ -79,5 +81,6 @@ def project(
     if key_added is not None:
         keys = _slots.slot_keys(query, fit["key"], key_added)
     method = import_module(f"scgev.{_MODULES[fit['method']]}")
-    _slots.write(query, *method.project(query, fit, layer=layer, device=device, **options).slots(keys))
+    projection = method.project(query, fit, layer=layer, device=device, **options)
+    _slots.write(query, *_slots.removals(_slots.stale_after_projection(query, keys)), *projection.slots(keys))
     return query if copy else None

@@ -2,9 +2,10 @@
 
 from typing import Any
 
-from . import scjegnn
+from . import assays, scjegnn
 
 
 def migrate(fit: dict[str, Any]) -> dict[str, Any]:
     """Return the fit in format 2."""
+    fit = assays.upgrade(fit)
     return (scjegnn.upgrade(fit) if fit["method"] == "scjegnn" else fit) | {"format_version": 2}
