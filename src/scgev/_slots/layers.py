@@ -33,7 +33,7 @@ def raw_modality(source: Modality) -> Modality:
     columns = np.arange(raw.n_vars)
     if len(source.columns) < source.adata.n_vars and "feature_types" in raw.var.columns:
         columns = columns[frame_column(raw.var, "feature_types").astype(str) == source.name]
-    return replace(source, adata=_RawView(raw.X, source.adata.obs, raw.var, raw.n_vars), columns=columns, is_raw=True)
+    return replace(source, adata=_RawView(raw.X, source.adata.obs, raw.var, raw.n_vars), columns=columns, raw_of=source)
 
 
 def raw_positions(source: Modality) -> np.ndarray | None:

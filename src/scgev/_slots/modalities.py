@@ -28,8 +28,8 @@ class Modality:
     key: str | None
     cells: np.ndarray
     columns: np.ndarray
-    #: Whether ``adata`` stands for the ``.raw`` of one.
-    is_raw: bool = False
+    #: The modality itself, where ``adata`` stands for its ``.raw``.
+    raw_of: Modality | None = None
 
     @property
     def is_whole_object(self) -> bool:

@@ -8,10 +8,10 @@ import pandas as pd
 from .._messages import warn
 from .columns import Data, frame_column
 from .feature_graph import feature_positions
+from .intervals import chromosome_names, parse_intervals
 from .modalities import Modality, list_modalities
 
 _NAME_COLUMNS = r"(?i)(gene|feature|ensembl)?_?(symbol|name|id)s?"
-_INTERVAL = r"^(.+)[:_-](\d+)[_-](\d+)$"
 _THOUSANDS = r"[,'’\s](?=\d{3}(?!\d))"
 # Fewer matches than this share of the shorter list are chance, such as the few symbols that species spell alike.
 _LEAST_MATCHED = 0.05
@@ -50,20 +50,14 @@ def read_start_sites(table: pd.DataFrame) -> pd.DataFrame:
     if (is_bad := ~((positions >= 0) & (positions % 1 == 0))).any():
         gene, _, value = sites[is_bad].iloc[0]
         raise ValueError(f"The start site of {gene!r} in `tss` is {value!r}. Give whole numbers of bases, from 0.")
-    return sites.assign(chrom=_chromosomes(sites["chrom"]), tss=positions)
-
-
-def _chromosomes(names: pd.Series) -> pd.Series:
-    """Spell UCSC's and Ensembl's names the same way. pandas reads a column of numbers with a gap as floats."""
-    return names.str.upper().str.replace(r"^CHR|(?<=^\d)\.0$|(?<=^\d\d)\.0$", "", regex=True).replace("MT", "M")
+    return sites.assign(chrom=chromosome_names(sites["chrom"]), tss=positions)
 
 
 def _intervals(data: Data, source: Modality, names: pd.Series) -> pd.DataFrame:
     """Return the ``feature``, ``chrom`` and middle ``position`` of each name that is an interval."""
-    parts = names.astype("string").reset_index(drop=True).str.extract(_INTERVAL)
-    middles = (parts[1].astype(float) + parts[2].astype(float)) / 2
-    features = feature_positions(data, source.key, source.columns)
-    return pd.DataFrame({"feature": features, "chrom": _chromosomes(parts[0]), "position": middles}).dropna()
+    spans = parse_intervals(names)
+    features = feature_positions(data, source.key, source.columns)[spans.index]
+    return pd.DataFrame({"feature": features, "chrom": spans["chrom"], "position": (spans["start"] + spans["end"]) / 2})
 
 
 def _sources(data: Data, *, peaks: bool) -> list[Modality]:

@@ -139,7 +139,7 @@ def _read_first(
                 "the reference, so the match is ambiguous. Call `var_names_make_unique()` on both before fitting."
             )
         assay = load_assay(source, layer, match.used.columns, device)
-        label = layer_label(RAW if source.is_raw else layer)
+        label = layer_label(RAW if source.raw_of else layer)
         try:
             parts = _prepared_parts(query, assay, match, record, is_named)
         except OtherPreparationError as error:
@@ -147,7 +147,7 @@ def _read_first(
             continue
         if refusals:
             logger.info("%s of the query is read, since %s.", label, refusals[0])
-        return parts, _blank_batch(assay)
+        return [replace(part, assay=_in_own_var(part.assay)) for part in parts], _blank_batch(assay)
     where = "the query" if source.is_whole_object else f"the query's {source.label}"
     raise ValueError(
         f"The fit was made on {record.values.wording}, but in {where} {'; '.join(refusals)}. "
@@ -158,6 +158,16 @@ def _read_first(
             "them together, or fit on log-normalised values."
         )
     )
+
+
+def _in_own_var(assay: Assay) -> Assay:
+    """Count the columns that were read from ``.raw`` in ``var``; -1 is one that only ``.raw`` has."""
+    if (source := assay.source.raw_of) is None:
+        return assay
+    names = names_of(source.adata.var)
+    is_first = ~names.duplicated()
+    columns = np.append(np.flatnonzero(is_first), -1)[names[is_first].get_indexer(assay.var_names)]
+    return replace(assay, source=source, layer=RAW, columns=columns)
 
 
 def _prepared_parts(query: Data, assay: Assay, match: Match, record: AssayRecord, is_named: bool) -> list[QueryAssay]:
