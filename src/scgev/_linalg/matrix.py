@@ -13,6 +13,7 @@ from scipy import sparse
 
 from .blocks import reductions
 from .blocks.base import Block, Elementwise
+from .blocks.card import placed
 from .blocks.statistics import Moments, NonFiniteError, Profile, reciprocal
 from .runtime.device import resolve_device
 from .runtime.memory import require_memory
@@ -261,7 +262,7 @@ class Matrix:
 
 
 def _transformed(function: Callable[..., Any], rows: list[np.ndarray], block: Block) -> Block:
-    return as_block(function(block.to_array(), *rows), block.device)
+    return placed(as_block(function(block.to_array(), *rows)), block.device)
 
 
 def _itself(block: Block) -> Block:
