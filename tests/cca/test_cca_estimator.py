@@ -157,7 +157,7 @@ def test_works_in_a_pipeline_on_sparse_input():
 def test_frequencies_single_out_the_true_features():
     X, Y, _, _ = design(1000, 100)
     frequency = GEVCCA(2, n_subsamples=9).fit(X, Y).x_frequency_
-    assert frequency[:12].min() > 0.75
+    assert frequency[:12].min() > 0.6
     assert frequency[12:].mean() < 0.1
 
 

@@ -7,6 +7,7 @@ import scanpy as sc
 import scgev
 from scgev._linalg import Matrix
 from scgev._methods.cca.fit import CCAOptions, fit_cca
+from scgev._validate.design import Design
 
 
 @pytest.fixture
@@ -42,7 +43,7 @@ def test_every_storage_gives_the_same_fit(mdata, store, small_blocks, monkeypatc
     for convert in (np.asarray, store):
         matrices = [Matrix(convert(own)) for own in values]
         options = CCAOptions(1, (8, 8))
-        fits.append(fit_cca(matrices, options, np.random.default_rng(0)))
+        fits.append(fit_cca(matrices, Design(np.arange(150), np.zeros(150), None), np.empty((150, 0)), options, np.random.default_rng(0)))
     np.testing.assert_allclose(*(fit.weights for fit in fits), atol=1e-3)
 
 
@@ -69,9 +70,9 @@ def test_evidence_is_counted_in_donors(mdata):
     assert scgev.get.summary(mdata)[["n_samples", "n_comps", "supported"]].tolist() == [8, 2, True]
     for adata in mdata.mod.values():
         adata.X = rng.normal(size=(400, 30)) + rng.normal(size=(8, 30))[donors]
-    assert scgev.get.summary(scgev.tl.gev_cca(mdata, copy=True))["supported"]
-    with pytest.warns(UserWarning, match="held-out samples"):
-        scgev.tl.gev_cca(mdata, sample_key="donor")
+    assert scgev.get.summary(scgev.tl.gev_cca(mdata, sample_key=False, copy=True))["supported"]
+    with pytest.warns(UserWarning, match="across the 8 samples"):
+        scgev.tl.gev_cca(mdata)
     assert not scgev.get.summary(mdata)["supported"]
 
 

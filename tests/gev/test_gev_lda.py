@@ -26,6 +26,7 @@ def test_zero_penalty_is_fishers_lda():
     scgev.tl.gev_lda(adata, "y", penalty=0, flavor="original")
     peer = LinearDiscriminantAnalysis().fit(adata.X, adata.obs["y"])
     assert frobenius_distance(adata.varm["gev_lda"], peer.scalings_) < 1e-5
+    scgev.tl.project(adata, adata)
     assert (adata.obs["gev_lda_pred"] == peer.predict(adata.X)).mean() > 0.998
 
 
@@ -107,8 +108,10 @@ def test_labels_that_vary_within_donors_are_tested_across_donors():
     scgev.tl.gev_lda(adata, "type", sample_key="person")
     assert 1 / 512 < scgev.get.summary(adata)["p_value"] <= 0.05
     adata.obs["person"] = pd.Categorical(np.arange(400) // 200)
+    scgev.tl.gev_lda(adata, "type", sample_key="person")
+    assert scgev.get.summary(adata)[["supported", "unit", "held_out"]].tolist() == [True, "cell", "person"]
     with pytest.warns(UserWarning, match="not supported across the 2 samples"):
-        scgev.tl.gev_lda(adata, "type", sample_key="person")
+        scgev.tl.gev_lda(adata, "type", sample_key="person", varies_by="sample")
 
 
 def test_confidence_is_that_of_new_donors_where_labels_do_not_hold_across_them():
@@ -116,6 +119,8 @@ def test_confidence_is_that_of_new_donors_where_labels_do_not_hold_across_them()
     adata.obs = adata.obs.assign(donor=adata.obs["type"], sick=adata.obs["type"].isin(["a", "b"]))
     with pytest.warns(UserWarning, match="not supported"):
         scgev.tl.gev_lda(adata, "sick")
+    assert (adata.obs["gev_lda_pred"] == adata.obs["sick"]).mean() < 0.6
+    scgev.tl.project(adata, adata)
     assert (adata.obs["gev_lda_pred"] == adata.obs["sick"]).mean() > 0.9
     assert adata.obs["gev_lda_confidence"].mean() < 0.75
 

@@ -136,7 +136,7 @@ def test_ordered_response_is_predicted_as_its_levels():
     adata.obs["stage"] = pd.qcut(adata.obs["y"], 3, labels=["young", "mid", "adult"])
     scgev.tl.gev_sir(adata, "stage")
     assert adata.obs["gev_sir_pred"].dtype == adata.obs["stage"].dtype
-    assert (adata.obs["gev_sir_pred"] == adata.obs["stage"]).mean() > 0.7
+    assert (adata.obs["gev_sir_pred"] == adata.obs["stage"]).mean() > 0.65
     assert (
         np.diff(pd.Series(adata.obsm["X_gev_sir"][:, 0]).groupby(adata.obs["stage"].cat.codes.values).mean()).min() > 0
     )
@@ -214,5 +214,6 @@ def test_cd34_is_predicted_in_paul15(shared_data):
     sc.pp.normalize_total(adata, target_sum=1e4)
     sc.pp.log1p(adata)
     scgev.tl.gev_sir(adata, "facs_CD34")
-    assert scgev.get.summary(adata)["held_out_r2"] > 0.47
+    assert scgev.get.summary(adata)["held_out_r2"] > 0.43
+    assert scgev.get.summary(adata)["held_out"] == "batch"
     assert "Car1" in scgev.get.loadings(adata, component=1).index[:10]

@@ -4,20 +4,14 @@ from .assays import AUTO, Assay, AssayRecord, MaskVar, PerModality, read_assay, 
 from .calls import Key, public
 from .columns import Data, has_column, names_of, read_column, read_embedding, read_graph, read_mask_obs, require_data
 from .cycle import CYCLE_COLUMNS, TooFewCycleGenesError, read_cell_cycle, score_cell_cycle
-from .design import (
-    Groups,
-    Response,
-    find_response,
-    read_covariates,
-    read_depth,
-    read_groups,
-    read_response,
-    read_samples,
-)
+from .depth import depth_correlations, depth_covariates, read_depth
+from .design import Study, VariesBy, read_study, with_depth
 from .fits import FORMAT_VERSION, Fit, Keys, make_fit, read_fit, slot_keys
+from .groups import Groups, read_groups
 from .query import QueryAssay, read_query
 from .stale import stale_after_projection
 from .writing import Projection, Slots, assay_slots, label_column, prepare, removals, spread, write
+from .responses import Response, find_response, read_response
 
 __all__ = [
     "AUTO",
@@ -36,8 +30,12 @@ __all__ = [
     "QueryAssay",
     "Response",
     "Slots",
+    "Study",
     "TooFewCycleGenesError",
+    "VariesBy",
     "assay_slots",
+    "depth_correlations",
+    "depth_covariates",
     "find_response",
     "has_column",
     "label_column",
@@ -49,7 +47,6 @@ __all__ = [
     "read_assays",
     "read_cell_cycle",
     "read_column",
-    "read_covariates",
     "read_depth",
     "read_embedding",
     "read_fit",
@@ -58,13 +55,14 @@ __all__ = [
     "read_mask_obs",
     "read_query",
     "read_response",
-    "read_samples",
     "removals",
+    "read_study",
     "require_data",
     "score_cell_cycle",
     "shared_cells",
     "slot_keys",
     "spread",
     "stale_after_projection",
+    "with_depth",
     "write",
 ]

@@ -17,6 +17,7 @@ type Data = AnnData | MuData
 
 # What `astype(str)` and text files leave of a missing value. "None" and "NA" can be real labels.
 _MISSING_TEXT = ["", "nan", "NaN", "<NA>"]
+_R_MISSING_INTEGER = -(2**31)
 
 
 def require_data(data: object) -> None:
@@ -149,10 +150,11 @@ def _dense(values: Any) -> np.ndarray:
 def _cleaned(column: pd.Series) -> pd.Series:
     if pd.api.types.is_float_dtype(column):
         # scanpy gives unreachable cells an infinite pseudotime.
-        return column.mask(column.isin([np.inf, -np.inf]))
+        return column.mask(column.isin([np.inf, -np.inf, _R_MISSING_INTEGER]))
     if pd.api.types.is_numeric_dtype(column):
-        return column
-    column = column.mask(column.isin(_MISSING_TEXT))
+        missing = column.to_numpy(float, na_value=np.nan) == _R_MISSING_INTEGER
+        return column.astype("Int64").mask(missing) if missing.any() else column
+    column = column.mask(column.isin([*_MISSING_TEXT, _R_MISSING_INTEGER, str(_R_MISSING_INTEGER)]))
     if column.dtype == object and pd.api.types.infer_dtype(column) in ("integer", "floating", "mixed-integer-float"):
         return pd.to_numeric(column)
     return column

@@ -1,186 +1,151 @@
-"""Responses, labels, batches, samples and covariates as arrays over all cells."""
+"""Building the one `Design` of a fit from ``obs``."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
 import pandas as pd
 
+from .._keywords import check_choice
 from .._linalg import require_memory
 from .._messages import logger
+from .._validate.design import Design, are_codes, could_be_given
 from .assays import Assay
-from .columns import Data, column_names, has_column, read_column
+from .columns import Data, names_of, read_column
+from .depth import read_depth
+from .groups import is_numeric, read_groups, refuse_identifier
+from .pseudobulk import pooling_keys
+from .responses import Response
+from .roles import CELL_ROLES, SAMPLE_ROLES, role_of
+from .samples import Column, Sampling, find_pairing_samples, find_sampling, list_groupings, read_grouping
 
-DEFAULT_RESPONSES = (
-    *("dpt_pseudotime", "pseudotime", "palantir_pseudotime", "latent_time", "time", "timepoint", "day"),
-    *("cell_type", "leiden", "louvain"),
-)
-_SAMPLE_NAMES = [f"{unit}{suffix}" for unit in ("donor", "patient", "sample") for suffix in ("", "_id", "id")]
-_DEPTH_NAMES = ("total_counts", "n_counts")
-
-
-@dataclass(frozen=True)
-class Groups:
-    """A column as codes into ``levels``, -1 where it is missing or masked. Every level is in use."""
-
-    key: str
-    codes: np.ndarray
-    levels: np.ndarray
+type VariesBy = Literal["sample", "cell"] | None
 
 
 @dataclass(frozen=True)
-class Response:
-    """A response: numbers, or codes into ``levels``; NaN for the cells that are left out of the fit."""
+class Study:
+    """The `cells` of a fit, as positions in the object, their design, and the names of the response's codes."""
 
-    key: str
-    kind: Literal["numeric", "ordered", "nominal"]
-    values: np.ndarray
+    cells: np.ndarray
+    design: Design
     levels: np.ndarray
 
     @property
-    def observed(self) -> np.ndarray:
-        """Which cells the fit may use."""
-        return ~np.isnan(self.values)
-
-    @property
-    def codes(self) -> np.ndarray:
-        """The codes as integers, with -1 for a cell left out."""
-        return np.nan_to_num(self.values, nan=-1).astype(np.int64)
+    def sample_key(self) -> str | None:
+        """The column that names the samples."""
+        return None if self.design.samples is None else self.design.sample_name
 
 
-def _is_numeric(column: pd.Series) -> bool:
-    return pd.api.types.is_numeric_dtype(column) and not pd.api.types.is_bool_dtype(column)
-
-
-def _encode(column: pd.Series, mask: np.ndarray | None) -> Groups:
-    categorical = pd.Categorical(column if mask is None else column.astype("category").where(mask))
-    categorical = categorical.remove_unused_categories()
-    levels = categorical.categories.infer_objects()
-    plain = levels.tolist() if pd.api.types.is_numeric_dtype(levels) else np.array(levels.map(str), object)
-    return Groups(str(column.name), categorical.codes.astype(np.int64), np.asarray(plain))
-
-
-def _refuse_identifier(groups: Groups) -> None:
-    n_used = int((groups.codes >= 0).sum())
-    if len(groups.levels) > max(n_used / 2, 3):
-        raise ValueError(
-            f"{groups.key!r} has {len(groups.levels):,} distinct values among {n_used:,} cells, so it is an "
-            "identifier or a measurement, not a grouping. Pass a column of classes, or store numbers as numbers."
-        )
-
-
-def read_groups(data: Data, key: str, mask: np.ndarray | None = None, *, allow_missing: bool = False) -> Groups:
-    """Read batches, samples or cell types for the cells of ``mask``."""
-    groups = _encode(read_column(data, key), mask)
-    missing = groups.codes < 0 if mask is None else mask & (groups.codes < 0)
-    if len(groups.levels) == 0 or (missing.any() and not allow_missing):
-        raise ValueError(f"{key!r} is missing for {missing.sum():,} cells. Fill it in or leave those cells out.")
-    return groups
-
-
-def read_response(
-    data: Data, key: str, mask: np.ndarray | None = None, *, labels: bool = False, unlabeled_category: object = None
-) -> Response:
-    """Read a response for the cells of ``mask``. With ``labels`` it is nominal, whatever its type."""
-    column = read_column(data, key)
-    if unlabeled_category is not None:
-        column = column.mask(column.isin([unlabeled_category]))
-    if column.dtype.kind in "mM" and not labels:
-        column = (column - column.min()) / pd.Timedelta(days=1)
-    if _is_numeric(column) and not labels:
-        values = np.where(True if mask is None else mask, column.to_numpy(float, na_value=np.nan), np.nan)
-        response, n_distinct = Response(key, "numeric", values, np.empty(0)), pd.Series(values).nunique()
+def read_study(
+    data: Data,
+    cells: np.ndarray,
+    response: Response | None,
+    rng: np.random.Generator,
+    *,
+    covariates: str | Sequence[str] | None = None,
+    sample_key: str | Literal[False] | None = None,
+    varies_by: VariesBy = None,
+    reference: int | None = None,
+) -> Study:
+    """Read the design of those `cells` that have the response. ``sample_key=None`` looks for the samples."""
+    check_choice("varies_by", varies_by, (None, "sample", "cell"))
+    values, levels = np.zeros(len(cells)), np.empty(0)
+    if response is not None:
+        cells = cells[response.observed[cells]]
+        values, levels, reference = _observed(response, cells, reference)
+    pooled_by = pooling_keys(data)
+    columns = list_groupings(data, cells)
+    own = next((column for column in columns if response and column.key == response.key), None)
+    columns = [column for column in columns if column is not own]
+    role = own.role if own else role_of(response.key if response else "")
+    if sample_key is False:
+        sampling = Sampling()
+    elif sample_key is not None:
+        sampling = _named_sampling(read_grouping(data, sample_key, cells), columns, values, role, pooled_by)
     else:
-        groups = _encode(column, mask)
-        is_ordered = isinstance(column.dtype, pd.CategoricalDtype) and column.cat.ordered and not labels
-        if not is_ordered:
-            _refuse_identifier(groups)
-        values, n_distinct = np.where(groups.codes < 0, np.nan, groups.codes), len(groups.levels)
-        response = Response(key, "ordered" if is_ordered else "nominal", values, groups.levels)
-    if n_distinct < 2:
-        state = "is constant (one class or value)" if n_distinct else "is missing"
-        raise ValueError(f"{key!r} {state} among the cells used. Pass a column with at least two values.")
-    return response
+        sampling = (
+            find_sampling(columns, values, role, pooled_by=pooled_by) if response else find_pairing_samples(columns)
+        )
+        if sampling.samples is not None:
+            logger.info("Taking %r as the samples. `sample_key` overrides that.", sampling.samples.key)
+    samples, batches = sampling.samples, sampling.batches
+    clusters = [column for column in columns if column.role == "cluster"]
+    design = Design(
+        shuffled(names_of(data.obs)[cells], rng),
+        values,
+        response.kind if response else None,
+        None if samples is None else samples.codes,
+        _read_covariates(data, covariates, cells),
+        batches=None if batches is None else batches.codes,
+        is_treatment=sampling.is_treatment if varies_by is None else varies_by == "sample",
+        is_derived=response is not None
+        and (role in ("cluster", "computed") or any(own.fixes(values) for own in clusters)),
+        reference=reference,
+        row_name=" x ".join(pooled_by) if pooled_by else "cell",
+        sample_name=samples.key if samples else "",
+        batch_name=batches.key if batches else "",
+    )
+    return Study(cells, design, levels)
 
 
-def find_response(data: Data, mask: np.ndarray | None = None) -> Response:
-    """Read the first of `DEFAULT_RESPONSES` that is usable and filled for most cells, and say which."""
-    n_cells = data.n_obs if mask is None else mask.sum()
+def with_depth(study: Study, data: Data, assay: Assay) -> Study:
+    """Add the log depth of the study's cells in one assay."""
+    depth = np.zeros(data.n_obs)
+    depth[assay.cells] = read_depth(data, assay)
+    return replace(study, design=replace(study.design, depth=depth[study.cells]))
 
-    def usable(key: str) -> Response | None:
-        try:
-            return read_response(data, key, mask)
-        except KeyError, TypeError, ValueError:
-            return None
 
-    for key in DEFAULT_RESPONSES:
-        if (response := usable(key)) and 2 * response.observed.sum() > n_cells:
-            logger.info("Using obs[%r] as the response, on %s cells.", key, f"{response.observed.sum():,}")
-            return response
-    raise ValueError(
-        f"No response was given, and none of {list(DEFAULT_RESPONSES)} is present and mostly filled. "
-        f"Name one of the usable columns: {[key for key in column_names(data) if usable(key)]}."
+def _named_sampling(
+    samples: Column, columns: list[Column], values: np.ndarray, role: str, pooled_by: list[str] | None
+) -> Sampling:
+    """Take the user's samples, and tell whether the response was given to parts of them."""
+    if samples.size < 2:
+        raise ValueError(f"{samples.key!r} has one sample, so nothing can be held out. Pass `sample_key=False`.")
+    if pooled_by or any(own.role in SAMPLE_ROLES and own.fixes(values) for own in columns):
+        return Sampling(samples, is_treatment=True)
+    if role in ("treatment", "time") and could_be_given(values, samples.codes):
+        return Sampling(samples, is_treatment=True)
+    return Sampling(samples, is_treatment=False if role in CELL_ROLES else None)
+
+
+def _observed(
+    response: Response, cells: np.ndarray, reference: int | None
+) -> tuple[np.ndarray, np.ndarray, int | None]:
+    """Return the response of these cells, coded without the levels that they lack."""
+    present, codes = np.unique(response.values[cells], return_inverse=True)
+    if len(present) < 2 or (reference is not None and reference not in present):
+        raise ValueError(
+            f"The {len(cells):,} cells that have every modality lack the values of {response.key!r} that are to be "
+            "compared. Choose fewer `modalities`."
+        )
+    if response.kind == "numeric":
+        return response.values[cells], response.levels, None
+    return (
+        codes,
+        response.levels[present.astype(int)],
+        None if reference is None else int(present.searchsorted(reference)),
     )
 
 
-def read_samples(data: Data, sample_key: str | Literal[False] | None, response: Response | None) -> Groups | None:
-    """Read the independent units, or return None where each cell is one. Cells of no sample count as one more.
-
-    ``sample_key=None`` takes the coarsest usual column within which the response is constant; False takes none.
-    """
-    if sample_key is False or (sample_key is None and response is None):
-        return None
-    used = np.ones(data.n_obs, bool) if response is None else response.observed
-    if sample_key is None:
-        assert response is not None
-        usual = [key for key in column_names(data) if str(key).lower() in _SAMPLE_NAMES]
-        found = [_encode(read_column(data, key), used) for key in usual]
-        found = [groups for groups in found if 1 < len(groups.levels) < used.sum() and _fixes(groups, response)]
-        if not found:
-            return None
-        samples = min(found, key=lambda groups: len(groups.levels))
-        logger.info("%r is constant within %r, so evidence is counted in those samples.", response.key, samples.key)
-    else:
-        samples = read_groups(data, sample_key, used, allow_missing=True)
-    if (unassigned := used & (samples.codes < 0)).any():
-        codes = np.where(unassigned, len(samples.levels), samples.codes)
-        samples = Groups(samples.key, codes, np.append(samples.levels.astype(str).astype(object), "unassigned"))
-    if len(samples.levels) < 2:
-        raise ValueError(f"{samples.key!r} has one sample, so nothing can be held out. Pass `sample_key=False`.")
-    return samples
+def shuffled(names: pd.Index, rng: np.random.Generator) -> np.ndarray:
+    """Order the cells by a seeded hash of their names, so that the order in the object does not matter."""
+    hashes = pd.util.hash_array(names.to_numpy(object), hash_key=rng.bytes(8).hex(), categorize=False)
+    return np.argsort(hashes, kind="stable")
 
 
-def _fixes(groups: Groups, response: Response) -> bool:
-    known = groups.codes >= 0
-    return bool(pd.Series(response.values[known]).groupby(groups.codes[known]).nunique().max() == 1)
-
-
-def read_covariates(data: Data, keys: str | Sequence[str] | None, mask: np.ndarray) -> np.ndarray | None:
-    """Return cells x columns: numbers centred, classes as indicators, and zeros outside ``mask``."""
-    columns = []
+def _read_covariates(data: Data, keys: str | Sequence[str] | None, cells: np.ndarray) -> np.ndarray | None:
+    """Return cells x columns: numbers centred, and classes, also those coded by integers, as indicators."""
+    columns, mask = [], np.bincount(cells, minlength=data.n_obs) > 0
     for key in [keys] if isinstance(keys, str) else [] if keys is None else keys:
-        column, groups = read_column(data, key), read_groups(data, key, mask)
-        if _is_numeric(column):
-            values = column.to_numpy(float, na_value=np.nan)
-            columns.append(np.where(mask, values - values[mask].mean(), 0)[:, None].astype(np.float32))
-        else:
-            _refuse_identifier(groups)
-            require_memory(32 * data.n_obs * len(groups.levels), f"The covariate {key!r}", "Merge its levels.")
-            columns.append(groups.codes[:, None] == np.arange(len(groups.levels)))
+        column, groups, role = read_column(data, key), read_groups(data, key, mask), role_of(key)
+        if is_numeric(column):
+            values = column.to_numpy(float, na_value=np.nan)[cells]
+            is_named = role in (*SAMPLE_ROLES, "type", "cluster") and 2 * len(groups.levels) <= len(cells)
+            if not is_named and (role in ("time", "quantity") or not are_codes(values)):
+                columns.append((values - values.mean())[:, None].astype(np.float32))
+                continue
+        refuse_identifier(groups)
+        require_memory(32 * len(cells) * len(groups.levels), f"The covariate {key!r}", "Merge its levels.")
+        columns.append(groups.codes[cells, None] == np.arange(len(groups.levels)))
     return np.hstack(columns, dtype=np.float32) if columns else None
-
-
-def read_depth(data: Data, assay: Assay) -> np.ndarray:
-    """Return the log depth of an assay's cells: from ``obs`` where scanpy noted it, or else from the row sums."""
-    depth = assay.matrix.profile().row_sums
-    for key in _DEPTH_NAMES:
-        key = key if assay.modality is None else f"{assay.modality}:{key}"
-        if (
-            has_column(data, key)
-            and _is_numeric(column := read_column(data, key))
-            and column.iloc[assay.cells].notna().all()
-        ):
-            depth = column.to_numpy(float, na_value=np.nan)[assay.cells]
-            break
-    return np.log1p(depth) if depth.min() >= 0 else depth

@@ -12,6 +12,7 @@ from mudata import MuData
 from .columns import Data, modalities_of, not_found
 from .layout import check_layout
 from .migration import migrate
+from .summaries import shortened
 
 FORMAT_VERSION = 2
 
@@ -36,6 +37,11 @@ class Keys:
         """The ``obs`` column of confidences."""
         return f"{self.uns}_confidence"
 
+    @property
+    def novel(self) -> str:
+        """The ``obs`` column that marks cells like no labelled one."""
+        return f"{self.uns}_novel"
+
 
 def slot_keys(data: Data, default: str, key_added: str | None) -> Keys:
     """Name the slots: ``key_added`` verbatim, or else ``default`` with "X_" before it in ``obsm``."""
@@ -51,7 +57,7 @@ def slot_keys(data: Data, default: str, key_added: str | None) -> Keys:
 def make_fit(method: str, keys: Keys, **content: Any) -> Fit:
     """Build a ``uns`` entry that any file format can hold. None is dropped, and sequences become arrays."""
     header = {"method": method, "format_version": FORMAT_VERSION, "key": keys.uns, "obsm_key": keys.obsm}
-    fit = _plain(header | content)
+    fit = _plain(header | content | shortened(content["summary"]))
     # Files do not keep the order of keys.
     return fit | {"summary_order": _plain(list(fit["summary"]))}
 

@@ -13,7 +13,8 @@ from .._messages import logger, warn
 from .assays import Assay, MaskVar, PerModality, read_assays
 from .columns import Data, has_column, read_embedding, read_graph
 from .cycle import read_cell_cycle
-from .design import read_depth, read_groups
+from .depth import read_depth
+from .groups import read_groups
 from .feature_graph import read_feature_graph
 from .fits import Fit
 from .modalities import choose_modalities, list_modalities

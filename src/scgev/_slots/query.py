@@ -15,7 +15,7 @@ from .._messages import logger, warn
 from .alignment import Match, align, pair_up
 from .assays import Assay, AssayRecord, PerModality, for_each, load_assay
 from .columns import Data, frame_column, names_of
-from .design import read_depth
+from .depth import read_depth
 from .intervals import are_exclusive
 from .layers import RAW, choose_layer, counts_layers, has_matrix, layer_label, layer_names, raw_modality
 from .modalities import Modality, list_modalities

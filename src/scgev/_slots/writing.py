@@ -37,12 +37,14 @@ class Projection:
     extra_obsm: dict[str, Any] = field(default_factory=dict)
     #: Scores for the ``obsm`` of single modalities, with a row for each of the modality's cells.
     modality_scores: dict[str, np.ndarray] = field(default_factory=dict)
+    novel: np.ndarray | None = None
 
     def slots(self, keys: Keys) -> list[Slots]:
         """Place the results under ``keys``."""
         obsm = {keys.obsm: self.scores} | {f"{keys.uns}_{suffix}": value for suffix, value in self.extra_obsm.items()}
         own = [Slots(obsm={keys.obsm: scores}, modality=name) for name, scores in self.modality_scores.items()]
-        return [Slots(obs={keys.pred: self.prediction, keys.confidence: self.confidence}, obsm=obsm), *own]
+        obs = {keys.pred: self.prediction, keys.confidence: self.confidence, keys.novel: self.novel}
+        return [Slots(obs=obs, obsm=obsm), *own]
 
 
 def prepare(data: Data, copy: bool = False) -> Data:

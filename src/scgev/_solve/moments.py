@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from functools import partial
 
 import numpy as np
+from scipy.linalg import null_space
 
 from .._linalg import Block, Matrix, map_in_threads, reciprocal, require_memory
 from .._linalg.covariates import invert_covariates
@@ -22,10 +23,12 @@ class FoldMoments:
     row for each of those, in that order; as the set only grows at its end, shorter weights stay valid.
     """
 
-    def __init__(self, Z: Matrix, side: np.ndarray, n_scores: int, folds: np.ndarray) -> None:
+    def __init__(
+        self, Z: Matrix, side: np.ndarray, n_scores: int, folds: np.ndarray, cross: np.ndarray | None = None
+    ) -> None:
         self.Z, self.n_scores, self.folds = Z, n_scores, folds
         self.counts = np.bincount(folds)
-        self.cross = np.asarray(Z.tdot(side, groups=folds), dtype=float)  # folds x features x (F, Q)
+        self.cross = Z.tdot(side, groups=folds) if cross is None else cross  # folds x features x (F, Q)
         parts = (side.compress(folds == fold, axis=0).astype(float) for fold in range(len(self.counts)))
         self.side = np.stack([part.T @ part for part in parts])  # folds x (F, Q) x (F, Q)
         self.working = np.zeros(0, int)
@@ -36,6 +39,11 @@ class FoldMoments:
         """Do something for each split, side by side once the working set is large."""
         work = len(self.working) ** 2 * self.n_scores
         return list(map_in_threads(function, items, worthwhile=work >= _MIN_WORK_FOR_THREADS))
+
+    def rows_of(self, features: np.ndarray) -> np.ndarray:
+        """Return where some features stand in the working set."""
+        order = np.argsort(self.working)
+        return order[np.searchsorted(self.working, features, sorter=order)]
 
     def fetch(self, features: np.ndarray) -> None:
         """Add features to the working set, in one pass."""
@@ -116,6 +124,8 @@ class Split:
         self.feature_slopes, self.score_slopes = self.confounding @ inverse, inverse @ side[k:, :k]
         self.target = cross[:, :k] - self.confounding @ self.score_slopes
         self.score_covariance = side[:k, :k] - side[:k, k:] @ self.score_slopes
+        #: The combinations of covariates that these folds lack, such as a held-out batch's own offset.
+        self.unseen = null_space(inverse, rcond=1e-7)
         self._gram = np.zeros((0, 0))
 
     @property
@@ -139,6 +149,10 @@ class Split:
         side[k:] += self.feature_slopes[features].T @ flat
         mixed = moments.gram[fold, rows].take(rows, axis=1) @ flat - 2 * moments.cross[fold, features] @ side
         errors = (flat * mixed).sum(axis=0) + (side * (moments.side[fold] @ side)).sum(axis=0)
+        if self.unseen.size:
+            along = self.unseen.T @ (moments.side[fold, k:] @ side - moments.cross[fold, features, k:].T @ flat)
+            inverse = invert_covariates(self.unseen.T @ moments.side[fold, k:, k:] @ self.unseen)
+            errors -= (along * (inverse @ along)).sum(axis=0)
         return errors.reshape(*weights.shape[:-2], k)
 
 

@@ -8,6 +8,7 @@ from .._linalg.whitening import whitening
 from .predictors import Discriminant
 
 _VARIANCE_FLOOR = 1e-4  # of the total, for classes that the scores separate perfectly
+_NEVER_SEEN = -50  # the log prior of a class without rows lies below this
 _LOGISTIC_PRIOR = 1.0  # the precision of the slopes on whitened scores
 
 
@@ -56,6 +57,9 @@ def calibrate(
     One cell's worth of doubt is allowed on either side: a perfect record does not become certainty, and one gross
     error does not flatten every probability.
     """
+    # Where the training rows lacked a row's class, its error says nothing about the others'.
+    if not (seen := log_priors[np.arange(len(codes)), codes] > _NEVER_SEEN).all() and seen.any():
+        evidence, log_priors, codes, weights = evidence[seen], log_priors[seen], codes[seen], weights[seen]
     doubt, rows = 1 / (len(codes) + 2), np.arange(len(codes))
     evidence, log_priors = (np.ascontiguousarray(values.T, np.float32) for values in (evidence, log_priors))
 

@@ -1,27 +1,30 @@
 """From a cell's scores to its prediction. Each predictor is a few plain arrays, so that it can be stored."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Annotated
 
 import numpy as np
 from scipy.special import softmax
 
-from .._linalg import map_in_threads
+from .._records import Record
 from .polynomial import monomials
-
-_ROWS_AT_A_TIME = 2**14
 
 
 @dataclass(frozen=True)
-class Polynomial:
+class Polynomial(Record):
     """A polynomial in the indices ``scores @ slopes``, held constant outside ``bounds`` and kept within ``limits``."""
 
-    slopes: np.ndarray
-    coefficients: np.ndarray
+    slopes: Annotated[np.ndarray, "inputs indices"]
+    coefficients: Annotated[np.ndarray, "terms"]
     degree: int
     bounds: np.ndarray
-    limits: np.ndarray
+    limits: Annotated[np.ndarray, "ends"]
+
+    @staticmethod
+    def line(slopes: np.ndarray, intercept: float) -> Polynomial:
+        """Return the straight line, without bounds."""
+        everything = np.array([-np.inf, np.inf])
+        return Polynomial(slopes[:, None], np.array([intercept, 1]), 1, everything, everything)
 
     def predict(self, scores: np.ndarray) -> np.ndarray:
         """Return the predicted response."""
@@ -30,13 +33,13 @@ class Polynomial:
 
 
 @dataclass(frozen=True)
-class Discriminant:
+class Discriminant(Record):
     """Linear class boundaries with priors. For a numeric response the classes are slices with mean ``values``."""
 
-    slopes: np.ndarray
-    intercepts: np.ndarray
-    log_priors: np.ndarray
-    values: np.ndarray
+    slopes: Annotated[np.ndarray, "inputs classes"]
+    intercepts: Annotated[np.ndarray, "classes"]
+    log_priors: Annotated[np.ndarray, "classes"]
+    values: Annotated[np.ndarray, "classes"]
 
     def evidence(self, scores: np.ndarray) -> np.ndarray:
         """Return each class's log-likelihood, up to a constant."""
@@ -54,28 +57,13 @@ class Discriminant:
         """Flatten the probabilities, keeping every decision, until the mean confidence on `scores` is this accuracy."""
         for factor in np.geomspace(1, 1e-4, 40):
             flatter = replace(self.tempered(factor), log_priors=self.log_priors * factor)
-            if flatter.classify(scores)[1].mean() <= accuracy:
+            if flatter.probabilities(scores).max(axis=1).mean() <= accuracy:
                 break
         return flatter
 
     def predict(self, scores: np.ndarray) -> np.ndarray:
         """Return the posterior mean of the response."""
-        return np.concatenate([*map_in_threads(lambda chunk: self.probabilities(chunk) @ self.values, _chunks(scores))])
-
-    def classify(self, scores: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Return the most probable class and its probability."""
-        posteriors = map_in_threads(self.probabilities, _chunks(scores))
-        codes, confidence = zip(*((own.argmax(axis=1), own.max(axis=1)) for own in posteriors), strict=True)
-        return np.concatenate(codes), np.concatenate(confidence)
+        return self.probabilities(scores) @ self.values
 
 
 type Predictor = Polynomial | Discriminant
-
-
-def restore_predictor(stored: Mapping[str, Any]) -> Predictor:
-    """Rebuild a predictor from its fields."""
-    return Polynomial(**stored) if "degree" in stored else Discriminant(**stored)
-
-
-def _chunks(scores: np.ndarray) -> list[np.ndarray]:
-    return np.split(scores, range(_ROWS_AT_A_TIME, len(scores), _ROWS_AT_A_TIME))

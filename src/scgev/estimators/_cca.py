@@ -3,14 +3,15 @@
 from typing import Any, Literal, Self
 
 import numpy as np
-import pandas as pd
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils import Tags, check_array, check_consistent_length
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from .._linalg import Matrix, correlate, torch_defaults
-from .._methods.cca.fit import CCAOptions, canonical_scores, fit_cca
+from .._methods.cca.fit import CCAOptions, fit_cca
+from .._validate.depth import depth_terms, signs_of_depth
+from ._design import design_of
 
 _CHECKS: dict[str, Any] = {"accept_sparse": ("csr", "csc"), "dtype": (np.float64, np.float32)}
 
@@ -52,9 +53,9 @@ class GEVCCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
     correlations_, held_out_correlations_ : numpy.ndarray
         The canonical correlations on the training rows and under cross-validation.
     p_value_ : float
-        The permutation p-value of the held-out scores.
+        The p-value of the null that the matrices are unrelated, given depth, the covariates and the groups.
     supported_ : bool
-        Whether something was found, at a p-value below 0.05.
+        The verdict; see :doc:`/methods/evidence`.
 
     Examples
     --------
@@ -93,23 +94,36 @@ class GEVCCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
     def fit(self, X: ArrayLike, y: ArrayLike, groups: ArrayLike | None = None, covariates: Any = None) -> Self:
         """Fit to two matrices of the same rows.
 
-        `groups` names each row's independent unit. `covariates`, rows x numeric columns, are removed from both.
+        `groups` names each row's independent unit. `covariates`, numbers or codes, are removed from both.
         """
         X, y = validate_data(self, X, y, validate_separately=(_CHECKS, _CHECKS | {"ensure_2d": False}))
-        covariates = None if covariates is None else _columns(check_array(covariates, ensure_2d=False))
-        check_consistent_length(X, y, groups, covariates)
+        check_consistent_length(X, y)
         budgets = np.broadcast_to(np.array(self.max_features, object), 2).tolist()
         options = CCAOptions(
             self.n_components, budgets, self.penalty, self.flavor, self.loss, self.robust, self.n_subsamples
         )
-        samples = None if groups is None else pd.factorize(np.asarray(groups), use_na_sentinel=False)[0]
-        matrices = [Matrix(X, self.device), Matrix(_columns(y), self.device)]
-        fit = fit_cca(matrices, options, np.random.default_rng(self.random_state), covariates, samples)
+        rng, matrices = (
+            np.random.default_rng(self.random_state),
+            [Matrix(X, self.device), Matrix(_columns(y), self.device)],
+        )
+        design = design_of(np.zeros(matrices[0].shape[0]), None, groups, covariates, rng)
+        fit = fit_cca(
+            matrices,
+            design,
+            depth_terms([sign for own in matrices for sign in signs_of_depth(own)], matrices[0].shape[0]),
+            options,
+            rng,
+        )
+        self._panels = fit.panels
         (self.x_weights_, self.y_weights_), (self.x_mean_, self.y_mean_) = fit.weights, fit.means
         frequencies: Any = fit.frequencies or (None, None)
         self.x_frequency_, self.y_frequency_ = frequencies
         self.correlations_, self.held_out_correlations_ = fit.correlations, fit.held_out_correlations
-        self.p_value_, self.supported_, self._n_features_out = fit.p_value, fit.supported, len(fit.correlations)
+        self.p_value_, self.supported_, self._n_features_out = (
+            fit.evidence.p_value,
+            fit.evidence.supported,
+            len(fit.correlations),
+        )
         return self
 
     @torch_defaults()
@@ -117,13 +131,13 @@ class GEVCCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
         """Return the scores of `X`, or with `y` the scores of both."""
         check_is_fitted(self)
         X = validate_data(self, X, reset=False, **_CHECKS)
-        x_scores = canonical_scores(Matrix(X, self.device), self.x_mean_, self.x_weights_).astype(float)
+        x_scores = self._panels[0].transform(Matrix(X, self.device))[0].astype(float)
         if y is None:
             return x_scores
         second = _columns(check_array(y, ensure_2d=False, input_name="y", **_CHECKS))
         if second.shape[1] != len(self.y_mean_):
             raise ValueError(f"y has {second.shape[1]} features, but GEVCCA was fitted to {len(self.y_mean_)}.")
-        return x_scores, canonical_scores(Matrix(second, self.device), self.y_mean_, self.y_weights_).astype(float)
+        return x_scores, self._panels[1].transform(Matrix(second, self.device))[0].astype(float)
 
     def score(self, X: ArrayLike, y: ArrayLike) -> float:
         """Return the mean correlation between the two matrices' scores."""

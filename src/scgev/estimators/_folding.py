@@ -10,10 +10,10 @@ from sklearn.utils import Tags, check_array, check_consistent_length, column_or_
 from sklearn.utils.validation import check_is_fitted
 
 from .._linalg import torch_defaults
-from .._linalg.covariates import covariate_basis
 from .._methods.folding.cohort import Cohort
 from .._methods.folding.fit import fold
 from .._methods.folding.options import Method, resolve_options
+from ._design import design_of
 
 _MAX_INTEGER_CLASSES = 10
 
@@ -109,12 +109,10 @@ class DimensionFolding(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEs
             max_features=self.max_features,
             n_slices=self.n_slices,
         )
-        units = (
-            np.arange(len(y)) if groups is None else pd.factorize(np.asarray(groups)[known], use_na_sentinel=False)[0]
-        )
         response = codes if nominal else check_array(y, ensure_2d=False, dtype=float, input_name="y")
-        cohort = Cohort(X, np.ones(X.shape[:2], bool), response, nominal, units, covariate_basis(None, len(y)))
-        folding = fold(cohort, options, np.random.default_rng(self.random_state), validate=False)
+        rng, groups = np.random.default_rng(self.random_state), None if groups is None else np.asarray(groups)[known]
+        design = design_of(response, "nominal" if nominal else "numeric", groups, None, rng)
+        folding = fold(Cohort(X, np.ones(X.shape[:2], bool), design), options, rng, validate=False)
         self.left_, self.right_, self.mean_ = folding.factors.left, folding.factors.right, folding.mean
         self.n_components_, self.shrinkage_ = folding.setting.ranks, folding.setting.shrinkage
         self.objective_ = np.array(folding.factors.objective)

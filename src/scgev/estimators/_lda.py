@@ -22,8 +22,6 @@ class GEVLDA(ClassifierMixin, SupervisedGEV):
         The number of directions that :meth:`transform` returns; by default all. Predictions always use all.
     max_features, penalty, sparsity, loss, robust, flavor, n_folds, n_subsamples, device
         As in :func:`scgev.tl.gev_lda`.
-    refine
-        Has no effect on labels.
     random_state
         The seed of the folds and the permutations.
 
@@ -46,7 +44,7 @@ class GEVLDA(ClassifierMixin, SupervisedGEV):
     def fit(
         self, X: ArrayLike, y: ArrayLike, *, groups: ArrayLike | None = None, covariates: ArrayLike | None = None
     ) -> Self:
-        """Fit. `groups` names each row's independent unit, and `covariates` are numeric columns to partial out."""
+        """Fit. `groups` names each row's independent unit, and `covariates` are numbers or codes to partial out."""
         X, y = self._validated(X, y)
         check_classification_targets(y)
         classes, codes = np.unique(y, return_inverse=True)
@@ -57,7 +55,7 @@ class GEVLDA(ClassifierMixin, SupervisedGEV):
     def predict_proba(self, X: ArrayLike) -> np.ndarray:
         """Return rows x classes probabilities."""
         scores = self._scores(X)
-        return cast(Discriminant, self._directions.predictor).probabilities(scores)
+        return cast(Discriminant, self._predictor).probabilities(scores)
 
     def predict(self, X: ArrayLike) -> np.ndarray:
         """Return the most probable class."""

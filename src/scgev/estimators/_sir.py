@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import RegressorMixin
 
+from .._methods.directions.settings import Flavor, Loss, Sparsity
 from ._supervised import SupervisedGEV
 
 
@@ -47,10 +48,41 @@ class GEVSIR(RegressorMixin, SupervisedGEV):
     ([0, 1, 2, 3, 4, 5], 2)
     """
 
+    def __init__(
+        self,
+        n_components: int | None = None,
+        *,
+        max_features: int | None = None,
+        penalty: float | None = None,
+        sparsity: Sparsity | None = None,
+        loss: Loss = "squared",
+        robust: bool = False,
+        refine: bool = True,
+        flavor: Flavor = "default",
+        n_folds: int = 5,
+        n_subsamples: int = 0,
+        random_state: int | np.random.Generator | np.random.RandomState | None = 0,
+        device: str = "auto",
+    ) -> None:
+        super().__init__(
+            n_components,
+            max_features=max_features,
+            penalty=penalty,
+            sparsity=sparsity,
+            loss=loss,
+            robust=robust,
+            flavor=flavor,
+            n_folds=n_folds,
+            n_subsamples=n_subsamples,
+            random_state=random_state,
+            device=device,
+        )
+        self.refine = refine
+
     def fit(
         self, X: ArrayLike, y: ArrayLike, *, groups: ArrayLike | None = None, covariates: ArrayLike | None = None
     ) -> Self:
-        """Fit. `groups` names each row's independent unit, and `covariates` are numeric columns to partial out."""
+        """Fit. `groups` names each row's independent unit, and `covariates` are numbers or codes to partial out."""
         X, y = self._validated(X, y)
         self._fit(X, y.astype(float), "numeric", groups, covariates, choose_rank=True)
         return self
@@ -58,4 +90,4 @@ class GEVSIR(RegressorMixin, SupervisedGEV):
     def predict(self, X: ArrayLike) -> np.ndarray:
         """Return the predicted response."""
         scores = self._scores(X)
-        return self._directions.predictor.predict(scores)
+        return self._predictor.predict(scores)

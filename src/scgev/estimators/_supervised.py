@@ -7,13 +7,13 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
-from sklearn.utils import Tags, check_array, check_consistent_length
+from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from .._linalg import Matrix, reciprocal, torch_defaults
 from .._methods.directions.fit import fit_directions
 from .._methods.directions.settings import Flavor, Loss, Settings, Sparsity
-from .._methods.directions.study import Study
+from ._design import design_of
 
 _FORMATS = ("csr", "csc")
 
@@ -30,7 +30,6 @@ class SupervisedGEV(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstim
         sparsity: Sparsity | None = None,
         loss: Loss = "squared",
         robust: bool = False,
-        refine: bool = True,
         flavor: Flavor = "default",
         n_folds: int = 5,
         n_subsamples: int = 0,
@@ -43,7 +42,6 @@ class SupervisedGEV(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstim
         self.sparsity = sparsity
         self.loss = loss
         self.robust = robust
-        self.refine = refine
         self.flavor = flavor
         self.n_folds = n_folds
         self.n_subsamples = n_subsamples
@@ -64,18 +62,16 @@ class SupervisedGEV(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstim
         *,
         choose_rank: bool,
     ) -> None:
-        parameters = self.get_params() | {"n_comps": self.n_components}
+        parameters = {"refine": False} | self.get_params() | {"n_comps": self.n_components}
         settings = Settings(**{field.name: parameters[field.name] for field in fields(Settings)})
-        check_consistent_length(response, groups, covariates)
         if np.ptp(response) == 0:
             raise ValueError("y has one class or value. Pass a response with at least two.")
-        samples = None if groups is None else pd.factorize(np.asarray(groups), use_na_sentinel=False)[0]
-        if samples is not None and not samples.any():
-            raise ValueError("groups has one value, so nothing can be held out. Leave it out.")
         rng = np.random.default_rng(self.random_state)
-        adjusted = None if covariates is None else check_array(np.column_stack([np.asarray(covariates)]))
-        study = Study(Matrix(X, self.device).kept(), response, kind, rng.permutation(len(response)), samples, adjusted)
-        self._directions = fit = fit_directions(study, settings, rng, choose_rank=choose_rank)
+        design = design_of(response, kind, groups, covariates, rng)
+        fit = fit_directions(
+            Matrix(X, self.device).kept(), design, settings, rng, choose_rank=choose_rank, annotate=False
+        )
+        self._panel, self._predictor = fit.fit.panel, fit.fit.head.predictor
         self.mean_, self.eigenvalues_, self.summary_ = fit.mean, fit.eigenvalues, pd.Series(fit.summary, dtype=object)
         self.components_ = fit.weights[:, : fit.n_comps].T * reciprocal(fit.scale)
         self.support_, self.frequency_ = fit.weights.any(axis=1), fit.frequency
@@ -84,8 +80,8 @@ class SupervisedGEV(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstim
     @torch_defaults()
     def _scores(self, X: ArrayLike) -> np.ndarray:
         check_is_fitted(self)
-        fit, matrix = self._directions, Matrix(validate_data(self, X, accept_sparse=_FORMATS, reset=False), self.device)
-        return matrix.standardized(fit.mean, fit.scale).dot(fit.weights)
+        X = validate_data(self, X, accept_sparse=_FORMATS, reset=False)
+        return self._panel.transform(Matrix(X, self.device))[0]
 
     def transform(self, X: ArrayLike) -> np.ndarray:
         """Return the float32 scores, ``(X - mean_) @ components_.T``."""

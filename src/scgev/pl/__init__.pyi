@@ -6,3 +6,4 @@ from ._loadings import loadings as loadings
 from ._scores import scores as scores
 from ._spectrum import spectrum as spectrum
 from ._training import training as training
+from ._trends import trends as trends

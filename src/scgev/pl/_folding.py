@@ -9,7 +9,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from .._slots import Data, Fit, read_fit
-from ._style import as_typed, finish
+from ._style import as_label, as_typed, finish, height_for
 
 _UP, _DOWN, _UNCERTAIN = "#c2452d", "#2b6ca3", "0.6"
 
@@ -18,7 +18,7 @@ def folding(
     donors: Data | Mapping[str, Any],
     key: str | None = None,
     *,
-    component: tuple[int, int] = (1, 1),
+    component: tuple[int, int] | None = None,
     n_features: int = 20,
     show: bool = True,
 ) -> Figure | None:
@@ -33,7 +33,8 @@ def folding(
     key
         The fit's key in ``uns``. It can be left out where there is only one.
     component
-        Which direction of the groups and which of the genes to show, counted from 1.
+        Which direction of the groups and which of the genes to show, counted from 1. By default there is a row of
+        panels for each pair.
     n_features
         How many genes to show.
     show
@@ -52,22 +53,31 @@ def folding(
     """
     fit = read_fit(donors, key, methods=("dimension_folding",))
     d, r = fit["params"]["n_comps"]
-    if np.shape(component) != (2,) or component[0] not in range(1, d + 1) or component[1] not in range(1, r + 1):
+    pairs = [(row, column) for row in range(1, d + 1) for column in range(1, r + 1)]
+    if component is not None and (np.shape(component) != (2,) or tuple(component) not in pairs):
         raise ValueError(f"component must be a pair from (1, 1) to ({d}, {r}), not {component!r}.")
     if n_features < 1:
         raise ValueError(f"n_features must be at least 1, not {n_features}.")
-    row, column = component[0] - 1, component[1] - 1
-    n_lines = max(len(fit["groups"]["names"]), min(n_features, fit["summary"]["n_selected"]), 10)
-    _, axes = plt.subplots(1, 3, figsize=(11, 1.2 + 0.19 * n_lines), layout="constrained")
-    _groups(axes[0], fit["groups"], row)
-    _genes(axes[1], fit["features"], column, n_features)
-    _samples(axes[2], fit, row * r + column)
-    for ax in axes:
+    pairs = pairs if component is None else [component]
+    n_lines = max(len(fit["groups"]["names"]), min(n_features, fit["summary"]["n_selected"]), len(fit["levels"]), 10)
+    longest = sum(
+        max(map(len, map(as_label, names)), default=0)
+        for names in (fit["groups"]["names"], fit["features"]["names"], fit["levels"])
+    )
+    size = 8.5 + 0.07 * longest, len(pairs) * height_for(n_lines, 0)
+    axes = plt.subplots(len(pairs), 3, figsize=size, layout="constrained", squeeze=False)[1]
+    for (groups, genes, samples), (row, column) in zip(axes, pairs, strict=True):
+        _groups(groups, fit["groups"], row - 1)
+        _genes(genes, fit["features"], column - 1, n_features)
+        _samples(samples, fit, (row - 1) * r + column - 1)
+        if d * r > 1:
+            groups.set_ylabel(f"component ({row}, {column})", fontweight="bold")
+    for ax in axes.flat:
         ax.grid(False)
         ax.tick_params(labelsize=9)
         ax.title.set_fontsize(11)
         ax.spines[["top", "right"]].set_visible(False)
-    return finish(axes[2], show)
+    return finish(axes[0, 2], show)
 
 
 def _groups(ax: Axes, groups: Mapping[str, np.ndarray], k: int) -> None:
@@ -82,7 +92,7 @@ def _groups(ax: Axes, groups: Mapping[str, np.ndarray], k: int) -> None:
         color = _UP if lower > 0 else _DOWN if upper < 0 else _UNCERTAIN
         ax.hlines(line, lower, upper, color=color)
         ax.plot(weight, line, "o", color=color)
-    _name_lines(ax, [f"{groups['names'][group]} ({groups['n_samples'][group]})" for group in order])
+    _name_lines(ax, [f"{as_label(groups['names'][group])} ({groups['n_samples'][group]})" for group in order])
     ax.set(title="Groups (samples observed)", xlabel="weight, with 95% interval")
 
 
@@ -91,26 +101,27 @@ def _genes(ax: Axes, features: Mapping[str, np.ndarray], k: int, n_features: int
     top = np.argsort(-np.abs(weights), kind="stable")[: min(n_features, np.count_nonzero(weights))]
     top = top[np.argsort(-weights[top], kind="stable")]
     ax.barh(np.arange(len(top)), weights[top], color=np.where(weights[top] > 0, _UP, _DOWN))
-    _name_lines(ax, [f"{names[j]} ({features['modality'][j]})" if "modality" in features else names[j] for j in top])
+    _name_lines(
+        ax, [as_label(f"{names[j]} ({features['modality'][j]})" if "modality" in features else names[j]) for j in top]
+    )
     ax.set(title=f"Features ({len(top)} of {np.count_nonzero(weights):,} in use)", xlabel="standardised weight")
 
 
 def _name_lines(ax: Axes, names: list[str]) -> None:
     ax.locator_params(axis="x", nbins=4)
     ax.axvline(0, color="0.3", linewidth=0.8)
-    ax.set_yticks(range(len(names)), [as_typed(name) for name in names])
+    ax.set_yticks(range(len(names)), names)
     ax.set_ylim(len(names) - 0.4, -0.6)
 
 
 def _samples(ax: Axes, fit: Fit, k: int) -> None:
-    scores, response, levels = fit["held_out"]["scores"][:, k], fit["held_out"]["response"], fit["response"]["levels"]
+    scores, response, levels = fit["held_out"]["scores"][:, k], fit["held_out"]["response"], fit["levels"]
     if len(levels):
         jitter = np.random.default_rng(0).uniform(-0.18, 0.18, len(scores))
-        ax.scatter(response + jitter, scores, s=18, color=[f"C{int(code)}" for code in response])
-        ax.set_xticks(range(len(levels)), [as_typed(level) for level in levels], rotation=90 * (len(levels) > 3))
-        ax.set_xlim(-0.6, len(levels) - 0.4)
+        ax.scatter(scores, response + jitter, s=18, color=[f"C{int(code)}" for code in response])
+        _name_lines(ax, list(map(as_label, levels)))
     else:
-        ax.scatter(response, scores, s=18)
+        ax.scatter(scores, response, s=18)
     verdict = "Supported" if fit["summary"]["supported"] else "Not supported"
     ax.set_title(f"{verdict}, p = {fit['summary']['p_value']:.2g}")
-    ax.set(xlabel=as_typed(fit["params"]["response"]), ylabel="held-out score")
+    ax.set(xlabel="held-out score", ylabel=as_typed(fit["params"]["response"]))

@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 
 from .. import get
 from .._slots import Data
-from ._style import as_typed, finish
+from ._style import as_label, finish
 
 
 def loadings(
@@ -61,7 +61,7 @@ def loadings(
     names = table.index.astype(str)
     if "modality" in table:
         names = [f"{name} ({modality})" for name, modality in zip(names, table["modality"], strict=True)]
-    ax.set_yticks(range(len(table)), [as_typed(name) for name in names], fontsize="small")
+    ax.set_yticks(range(len(table)), [as_label(name) for name in names], fontsize="small")
     ax.set_xlabel(f"standardised weight on component {component}")
     ax.axvline(0, color="black", linewidth=0.8)
     ax.margins(x=0.15, y=0.02)

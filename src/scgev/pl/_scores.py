@@ -9,7 +9,9 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
 from .._slots import Data, Fit, Key, has_column, public, read_column, read_embedding, read_fit
-from ._style import GEV_METHODS, as_typed, finish
+from .._slots.features import read_feature
+from .._slots.roles import SAMPLE_ROLES, role_of
+from ._style import GEV_METHODS, as_label, as_typed, finish, height_for
 
 _MAX_POINTS = 20_000
 _MAX_LEVELS = 60  # a column with more distinct values is a measurement or an identifier
@@ -41,7 +43,8 @@ def scores(
     components
         One component or two, counted from 1. By default the first two where there are two, and for CCA the first.
     color
-        A column of ``obs`` in place of the response. For a query the default is its prediction.
+        A column of ``obs``, or a feature, in place of the response. For a query the default is its prediction, and for
+        a local fit the patch.
     ax
         The axes to draw on.
     show
@@ -73,13 +76,21 @@ def scores(
         }
     if color is None:
         color = next(
-            (own for own in (fit["params"].get("response"), f"{key}_pred") if own and has_column(data, own)), None
+            (
+                own
+                for own in (f"{key}_patch", fit["params"].get("response"), f"{key}_pred")
+                if own and has_column(data, own)
+            ),
+            None,
         )
-    column = None if color is None else read_column(data, color)
+    column = None if color is None else _read_color(data, color, fit)
     if column is not None and not _is_numeric(column) and column.nunique() > _MAX_LEVELS:
         raise ValueError(f"{color!r} has {column.nunique():,} classes; at most {_MAX_LEVELS} can be told apart.")
 
-    ax = ax or plt.subplots(figsize=(6, 4.2), layout="constrained")[1]
+    names = [] if column is None or _is_numeric(column) else list(map(as_label, column.dropna().unique()))
+    n_columns, n_lines = (1, len(names)) if len(axes) == 1 else (1 + len(names) // 21, min(len(names), 20))
+    size = 5 + n_columns * (0.5 + 0.07 * max(map(len, names), default=7)), height_for(n_lines, 4.2)
+    ax = ax or plt.subplots(figsize=size, layout="constrained")[1]
     rng = np.random.default_rng(0)
     cells = rng.permutation(len(embedding))[:_MAX_POINTS]
     style = {"s": np.clip(8_000 / len(cells), 1.5, 25), "linewidths": 0, "rasterized": True}
@@ -101,7 +112,21 @@ def _fit_or_projection(data: Data, key: str | None) -> Fit:
         for obsm_key in (f"X_{key}", key):
             if obsm_key in data.obsm:
                 return {"key": key.removeprefix("X_"), "obsm_key": obsm_key, "params": {}}
-    return read_fit(data, key, methods=GEV_METHODS)
+    return read_fit(data, key, methods=(*GEV_METHODS, "gev_local"))
+
+
+def _read_color(data: Data, key: str, fit: Fit) -> pd.Series:
+    if not has_column(data, key) and (values := read_feature(data, key, fit)) is not None:
+        return pd.Series(values, name=key)
+    column = read_column(data, key)
+    are_classes = key == fit["params"].get("response") and fit["params"].get("response_kind") == "nominal"
+    return (
+        column.astype("category")
+        if are_classes
+        or (column.dtype.kind in "iu" and column.nunique() <= _FEW_VALUES)
+        or (column.dtype.kind in "iu" and role_of(key) in ("type", "cluster", *SAMPLE_ROLES))
+        else column
+    )
 
 
 def _is_numeric(column: pd.Series) -> bool:
@@ -123,7 +148,7 @@ def _classes(column: pd.Series) -> tuple[np.ndarray, list[str], np.ndarray]:
     else:
         palettes = ["tab10"] if size <= 10 else ["tab20", "tab20b", "tab20c"]
         colours = np.resize(np.vstack([plt.get_cmap(name)(np.arange(20)) for name in palettes]), (size, 4))
-    return classes.codes, [as_typed(name) for name in classes.categories], np.vstack([colours, to_rgba(_MISSING)])
+    return classes.codes, [as_label(name) for name in classes.categories], np.vstack([colours, to_rgba(_MISSING)])
 
 
 def _coloured(ax: Axes, points: list[np.ndarray], values: pd.Series | None, style: dict) -> None:
@@ -154,3 +179,4 @@ def _against(ax: Axes, score: np.ndarray, values: pd.Series, style: dict, rng: n
     medians = pd.Series(score).groupby(codes).median()
     ax.vlines(medians, medians.index - 0.4, medians.index + 0.4, color="black")
     ax.set_yticks(range(len(names)), names)
+    ax.set_ylim(-0.6, len(names) - 0.4)

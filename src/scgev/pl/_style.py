@@ -5,11 +5,23 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 GEV_METHODS = ("gev_sir", "gev_lda", "gev_cca")
+_LONGEST_LABEL = 40
 
 
 def as_typed(text: object) -> str:
     """Escape the user's text, which matplotlib would read as mathematics between dollar signs."""
     return str(text).replace("$", r"\$")
+
+
+def as_label(text: object) -> str:
+    """Escape a name for a tick or a legend, and cut the middle out of one that would crowd out the plot."""
+    text, half = str(text), _LONGEST_LABEL // 2
+    return as_typed(text if len(text) <= _LONGEST_LABEL else f"{text[: half - 1]}…{text[-half:]}")
+
+
+def height_for(n_labels: int, least: float) -> float:
+    """Return the inches in which this many labels, one above the other, do not touch."""
+    return max(1.2 + 0.19 * n_labels, least)
 
 
 def finish(ax: Axes, show: bool) -> Figure | None:

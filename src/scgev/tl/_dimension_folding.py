@@ -5,22 +5,25 @@ from dataclasses import replace
 from typing import Any, Literal
 
 import numpy as np
-import pandas as pd
 from anndata import AnnData
-from scipy.special import softmax
 
 from .. import _slots
 from .._keywords import check_choice
-from .._linalg import correlate
-from .._linalg.covariates import covariate_basis
+from .._linalg import Matrix
 from .._messages import logger, warn
 from .._methods.folding import report
+from .._methods.folding.assessment import assess
+from .._methods.folding.associations import across_rows, gene_tests, log_counts
 from .._methods.folding.cohort import Cohort
 from .._methods.folding.effects import row_effects
 from .._methods.folding.fit import Folding, fold
-from .._methods.folding.options import MIN_UNITS, Method, resolve_options
-from .._slots import AUTO, Data, Fit, Key, MaskVar, PerModality, Projection, Response, Slots, public, spread
-from .._slots.pseudobulk import Grid, check_pseudobulk, read_grid, read_observed
+from .._methods.folding.model import linear_fit
+from .._methods.folding.options import MIN_SAMPLES, Method, resolve_options
+from .._slots import AUTO, Assay, Data, Fit, Key, MaskVar, PerModality, Projection, Slots, Study, public, spread
+from .._slots.grids import Grid, check_pseudobulk, check_response, read_grid, read_n_cells, read_observed, read_sums
+from .._slots.predictions import Measured, measured_alike, predict_cells, projection, require_enough
+from .._slots.units import to_log2
+from .._validate.linear import LinearFit
 
 _ORIGINAL_SLICES = 5
 
@@ -71,7 +74,7 @@ def dimension_folding(
     covariates
         Columns of ``obs``, such as batch or age, whose effect is removed before the fit.
     sample_key
-        The independent unit, such as the donor of several samples. By default it is found among the usual names;
+        The independent unit, such as the donor of several samples. By default it is found among the columns;
         False takes each row as one.
     flavor
         ``"original"`` is the published method: slices, no shrinkage and a dense ``B``. It needs more samples than
@@ -95,9 +98,11 @@ def dimension_folding(
 
     ``obsm["X_folding"]``
         ``A'(X - mean)B`` of each sample, flattened row by row. Missing slots add nothing.
+    ``obs["folding_pred"]``, and for classes ``obs["folding_confidence"]`` and ``obs["folding_novel"]``
+        As in :func:`gev_lda`. A sample of the fit is predicted by the fold that held it out.
     ``uns["folding"]``
         The fit. :func:`~scgev.get.loadings` gives its gene weights, and with ``of="groups"`` its cell-type weights;
-        :func:`~scgev.get.summary` gives the evidence.
+        :func:`~scgev.get.summary` gives the evidence, and :func:`~scgev.get.associations` tests each gene and group.
 
     Examples
     --------
@@ -114,52 +119,77 @@ def dimension_folding(
         shrinkage, n_slices = shrinkage or 0.0, n_slices or _ORIGINAL_SLICES
         max_features = None if max_features == "auto" else max_features
     keys = _slots.slot_keys(donors, "folding", key_added)
-    target = _slots.read_response(donors, response, _slots.read_mask_obs(donors, mask_obs))
-    used, units = target.observed, _slots.read_samples(donors, sample_key, target)
-    design = _slots.read_covariates(donors, covariates, used)
+    check_response(donors, [response, *([covariates] if isinstance(covariates, str) else covariates or [])])
+    target, rng = (
+        _slots.read_response(donors, response, _slots.read_mask_obs(donors, mask_obs)),
+        np.random.default_rng(rng),
+    )
+    study = _slots.read_study(
+        donors, np.arange(donors.n_obs), target, rng, covariates=covariates, sample_key=sample_key, varies_by="sample"
+    )
     assay = _slots.read_assay(donors, layer=layer, mask_var=mask_var, device="cpu")
     if assay.values == "counts" and assay.matrix.profile().is_integer:
         warn("The matrix looks like raw sums, which differ in depth. Use the `X` that pp.pseudobulk returns.")
-    grid = read_grid(assay)
-    X, observed = grid.fold(assay.matrix.dense()), read_observed(donors, grid.groups)
-    cohort = Cohort(
-        X=X[used],
-        observed=observed[used],
-        response=(target.codes if target.kind == "nominal" else target.values)[used],
-        nominal=target.kind == "nominal",
-        units=np.arange(used.sum()) if units is None else pd.factorize(units.codes[used])[0],
-        basis=covariate_basis(None if design is None else design[used], int(used.sum())),
-    )
+    grid, values, used = read_grid(assay), assay.matrix.dense(), study.cells
+    observed, n_cells = read_observed(donors, grid.groups), read_n_cells(donors, grid.groups)
+    cohort = Cohort(grid.fold(values[used]), observed[used], study.design)
     estimable = _estimable(cohort, grid)
     cohort = replace(cohort, X=cohort.X[:, estimable], observed=cohort.observed[:, estimable])
     asked: dict[str, Any] = {"method": method, "max_features": max_features, "n_slices": n_slices}
     options = resolve_options(cohort.X.shape, ranks=n_comps, shrinkage=shrinkage, **asked)
-    rng = np.random.default_rng(rng)
     folding = fold(cohort, options, rng, validate=True)
-    scores = folding.factors.scores((X[:, estimable] - folding.mean) * observed[:, estimable, None])
+    assessed = assess(cohort, folding, None if n_cells is None else log_counts(n_cells[used])[0], rng)
 
-    content = _describe(cohort, folding, grid, estimable, target, rng)
+    content = _describe(cohort, folding, grid, estimable, rng)
     content["groups"]["n_samples"] = observed[used].sum(axis=0)
-    depth = correlate(_slots.read_depth(donors, assay)[used], scores[used])
-    content["summary"] |= {f"depth_correlation_{k + 1}": value for k, value in enumerate(depth)}
-    params = asked | {"response": response, "n_comps": folding.setting.ranks, "flavor": flavor}
-    params |= {"covariates": covariates, "sample_key": units and units.key}
-    params |= {"shrinkage": folding.setting.shrinkage, "penalty": folding.setting.penalty}
-    fit = _slots.make_fit("dimension_folding", keys, params=params, assay=assay.record(), **content)
-    if not fit["summary"]["supported"]:
-        warn(
-            f"Nothing was found that predicts {response!r} in held-out samples (p = {fit['summary']['p_value']:.2g}). "
-            "The weights are written, but should not be interpreted."
-        )
-    _slots.write(donors, Slots(obsm={keys.obsm: scores.astype(np.float32)}, uns={keys.uns: fit}))
+    mean = content["mean"][grid.rows, grid.columns]
+    weights = (content["left"][grid.rows, :, None] * content["right"][grid.columns, None]).reshape(len(mean), -1)
+    values = np.where((observed & estimable)[:, grid.rows], values, mean)
+    model = linear_fit(values[used], mean, weights, assessed.head, study.design)
+    every = Measured(np.arange(donors.n_obs), Matrix(values, "cpu"), np.arange(len(mean)))
+    scores, prediction = predict_cells(donors, model, iter([every]), (used, assessed.own))
+    params = asked | {"response": target.key, "response_kind": target.kind, "n_comps": folding.setting.ranks}
+    params |= {"flavor": flavor, "covariates": covariates, "sample_key": study.sample_key}
+    sizes = {"n_obs": len(used), "n_groups": estimable.sum(), "n_features": len(grid.genes)}
+    sizes["n_selected"] = content["right"].any(axis=1).sum()
+    by_depth = _slots.depth_correlations(_slots.read_depth(donors, assay)[used], scores[used])
+    fit = _slots.make_fit(
+        "dimension_folding",
+        keys,
+        params=params | {"shrinkage": folding.setting.shrinkage, "penalty": folding.setting.penalty},
+        summary=assessed.evidence.summary() | assessed.figures | sizes | by_depth,
+        assay=assay.record(),
+        levels=study.levels,
+        model=model.to_record(),
+        associations=_associations(donors, assay, grid, study, observed[used], n_cells),
+        **content,
+    )
+    assessed.evidence.warn_unless_supported()
+    _slots.write(
+        donors, *projection(scores, prediction, target.kind, study.levels).slots(keys), Slots(uns={keys.uns: fit})
+    )
     return donors if copy else None
+
+
+def _associations(
+    donors: AnnData, assay: Assay, grid: Grid, study: Study, observed: np.ndarray, n_cells: np.ndarray | None
+) -> dict[str, Any]:
+    """Test the genes, on the summed counts where they are at hand, and the groups' abundance."""
+    sums, n_cells = read_sums(donors, assay), None if n_cells is None else n_cells[study.cells]
+    values = grid.fold((assay.matrix.dense() * to_log2([assay]) if sums is None else sums)[study.cells])
+    parts = np.zeros(len(grid.genes)) if grid.modalities is None else grid.modalities
+    tests = {"features": gene_tests(study.design, values, observed, n_cells, None if sums is None else parts)}
+    if n_cells is not None and len(grid.groups) > 1:
+        rows = np.flatnonzero(n_cells.any(axis=1))
+        tests["groups"] = across_rows(study.design, rows, *log_counts(n_cells[rows]))
+    return {name: own.times(1).to_record() for name, own in tests.items()}
 
 
 def _estimable(cohort: Cohort, grid: Grid) -> np.ndarray:
     estimable = report.estimable_rows(cohort)
     if not estimable.any():
         raise ValueError(
-            f"No group is observed in {MIN_UNITS} independent samples that differ in the response. "
+            f"No group is observed in enough samples that differ in the response; the least is {MIN_SAMPLES}. "
             "Add samples, merge groups, or lower `min_cells` in pp.pseudobulk."
         )
     if not estimable.all():
@@ -168,23 +198,18 @@ def _estimable(cohort: Cohort, grid: Grid) -> np.ndarray:
 
 
 def _describe(
-    cohort: Cohort, folding: Folding, grid: Grid, estimable: np.ndarray, target: Response, rng: np.random.Generator
+    cohort: Cohort, folding: Folding, grid: Grid, estimable: np.ndarray, rng: np.random.Generator
 ) -> dict[str, Any]:
     """Lay the fit out by group and by gene; a group that is not estimable has NaN weights and adds to no score."""
-    search, weights = folding.search, folding.standardized.right
-    assert search is not None
+    weights = folding.standardized.right
 
     def by_group(values: np.ndarray, fill: float = np.nan) -> np.ndarray:
         return spread(values, np.flatnonzero(estimable), len(estimable), fill)
 
-    predictor = report.predictor(cohort, folding, search, rng)
-    effects, lower, upper = map(by_group, row_effects(cohort, folding, search, rng))
+    effects, lower, upper = map(by_group, row_effects(cohort, folding, rng))
     group_correlations, gene_correlations = report.correlations(folding, cohort.observed)
     groups = {"names": grid.groups, "weights": effects, "lower": lower, "upper": upper, "estimable": estimable}
-    sizes = {"n_obs": len(cohort.X), "n_samples": cohort.units.max() + 1, "n_groups": estimable.sum()}
-    sizes |= {"n_features": len(weights), "n_selected": weights.any(axis=1).sum()}
     return {
-        "summary": sizes | report.evidence(cohort, search, predictor, rng),
         "groups": groups | {"correlations": by_group(group_correlations)},
         "features": {
             "names": grid.genes,
@@ -197,36 +222,24 @@ def _describe(
         "mean": by_group(folding.mean.astype(np.float32), 0),
         "grid": {"rows": grid.rows, "columns": grid.columns},
         "objective": folding.factors.objective,
-        "predictor": predictor,
-        "response": {"kind": target.kind, "levels": target.levels},
-        "held_out": {"scores": report.held_out_scores(folding, search), "response": cohort.response},
+        "held_out": {"scores": report.held_out_scores(folding), "response": cohort.design.response},
     }
 
 
 def project(query: Data, fit: Fit, *, layer: PerModality[str | None], device: str) -> Projection:
     """Score and predict new samples, which `pp.pseudobulk` has pooled as it did the reference."""
     check_pseudobulk(query)
-    rows, columns = fit["grid"]["rows"], fit["grid"]["columns"]
-    group_size = np.linalg.norm(fit["left"], axis=1)
-    importance = group_size[rows] * np.linalg.norm(fit["features"]["weights"], axis=1)[columns]
+    model, rows = LinearFit.from_record(fit["model"]), fit["grid"]["rows"]
+    importance, mean = model.panel.importance(len(rows)), fit["mean"][rows, fit["grid"]["columns"]]
     (found,) = _slots.read_query(query, [fit["assay"]], importance=[importance], layer=layer, device=device)
     assert found is not None
-    rows, columns = rows[found.present], columns[found.present]
-    groups, positions = np.unique(rows, return_inverse=True)
-    observed = read_observed(query, fit["groups"]["names"][groups])[:, positions]
-    weights = (fit["left"][rows, :, None] * fit["right"][columns, None, :]).reshape(len(rows), -1)
-    scores = ((found.assay.matrix.dense() - fit["mean"][rows, columns]) * observed) @ weights
-    predicted, kind, levels = (
-        report.predict(fit["predictor"], scores),
-        fit["response"]["kind"],
-        fit["response"]["levels"],
-    )
-    scores = scores.astype(np.float32)
-    if kind == "numeric":
-        return Projection(scores, predicted[:, 0])
-    if kind == "ordered":
-        codes = np.rint(predicted[:, 0]).clip(0, len(levels) - 1).astype(int)
-        return Projection(scores, _slots.label_column(codes, levels, ordered=True))
-    return Projection(
-        scores, _slots.label_column(predicted.argmax(axis=1), levels), softmax(predicted, axis=1).max(axis=1)
-    )
+    require_enough(model.panel, [found], [len(rows)])
+
+    def filled(part: Measured) -> Measured:
+        groups, positions = np.unique(rows[part.present], return_inverse=True)
+        observed = read_observed(query, fit["groups"]["names"][groups]) & fit["groups"]["estimable"][groups]
+        values = np.where(observed[part.cells][:, positions], part.matrix.dense(), mean[part.present])
+        return replace(part, matrix=Matrix(values, "cpu"))
+
+    scores, prediction = predict_cells(query, model, map(filled, measured_alike(query.n_obs, [found], [len(rows)])))
+    return projection(scores, prediction, fit["params"]["response_kind"], fit["levels"])

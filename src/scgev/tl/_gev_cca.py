@@ -6,11 +6,15 @@ from typing import Any, Literal
 import numpy as np
 
 from .. import _linalg, _slots
-from .._messages import logger, warn
-from .._methods.cca.fit import CCAFit, CCAOptions, canonical_scores, fit_cca
+from .._messages import logger
+from .._methods.cca.associations import associations
+from .._methods.cca.fit import CCAFit, CCAOptions, fit_cca
 from .._slots import AUTO, Assay, Data, Fit, Key, MaskVar, PerModality, Projection, Slots, public
 from .._slots.assays import for_each
 from .._slots.modalities import choose_modalities, list_modalities
+from .._slots.predictions import measured_alike, require_enough
+from .._slots.units import to_log2, warn_of_counts
+from .._validate.panel import Panel
 
 _SIDES = ("first", "second")
 
@@ -56,10 +60,10 @@ def gev_cca(
     penalty
         A fixed lasso penalty on the standardised features; 0 gives classical CCA. By default cross-validation chooses.
     covariates
-        Columns of ``obs``, such as batch or depth, to remove from both modalities while fitting.
+        Columns of ``obs``, such as batch, to remove from both modalities while fitting. Depth is removed unasked.
     sample_key
         The column of ``obs`` with the independent units, such as donors. Folds, subsamples and the test then count
-        those. By default they count cells.
+        those. By default they are found among the columns; False counts cells.
     n_subsamples
         Refit on this many random halves, and store how often each feature is selected.
     robust
@@ -117,18 +121,15 @@ def gev_cca(
     mask = _slots.read_mask_obs(data, mask_obs) & np.isin(np.arange(data.n_obs), _slots.shared_cells(sources))
     if not mask.any():
         raise ValueError("`mask_obs` selects no cell that both modalities have.")
-    cells, design = np.flatnonzero(mask), _slots.read_covariates(data, covariates, mask)
-    samples = _slots.read_groups(data, sample_key, mask).codes[cells] if sample_key else None
+    rng = np.random.default_rng(rng)
+    study = _slots.read_study(data, np.flatnonzero(mask), None, rng, covariates=covariates, sample_key=sample_key)
     assays = _slots.read_assays(data, modalities=names, layer=layer, mask_var=mask_var, device=device)
-    for assay in assays:
-        if assay.matrix.profile().is_integer and assay.values == "counts" and assay.matrix.profile().maximum > 1:
-            warn(
-                f"Modality {assay.name!r} holds raw counts, which gev_cca takes as given. Normalise and log them first."
-            )
+    warn_of_counts("gev_cca", assays)
 
+    cells = study.cells
     paired = [assay.on(cells).matrix for assay in assays]
-    result = fit_cca(paired, options, np.random.default_rng(rng), None if design is None else design[cells], samples)
-    scores = [canonical_scores(assay.matrix, result.means[i], result.weights[i]) for i, assay in enumerate(assays)]
+    result = fit_cca(paired, study.design, _slots.depth_covariates(data, assays, cells), options, rng)
+    scores = [panel.transform(assay.matrix)[0] for panel, assay in zip(result.panels, assays, strict=True)]
     fitted, depths = (
         [_slots.spread(own, assay.cells, data.n_obs)[cells] for own, assay in zip(values, assays, strict=True)]
         for values in (scores, [_slots.read_depth(data, assay) for assay in assays])
@@ -144,32 +145,42 @@ def gev_cca(
         "gev_cca",
         keys,
         params={"modalities": names, "n_comps": len(result.correlations), "max_features": result.budgets}
-        | {"penalty": penalty, "covariates": covariates, "sample_key": sample_key or None}
+        | {"penalty": penalty, "covariates": covariates, "sample_key": study.sample_key}
         | {"n_subsamples": n_subsamples, "robust": robust, "loss": loss, "flavor": flavor},
         **{
-            side: {"assay": assay.record(), "mean": mean, "weights": weights}
-            for side, assay, mean, weights in zip(_SIDES, assays, result.means, result.weights, strict=True)
+            side: {"assay": assay.record(), "mean": mean, "panel": panel.to_record()}
+            for side, assay, mean, panel in zip(_SIDES, assays, result.means, result.panels, strict=True)
         },
+        associations={"features": associations(paired, result, fitted).times(to_log2(assays)).to_record()},
         features=features,
         eigenvalues=result.correlations,
         held_out_eigenvalues=result.held_out_correlations,
-        cv={"penalties": result.penalties, "errors": result.errors, "standard_errors": result.standard_errors}
-        | {"chosen": result.penalties[result.choice], "measure": "1 - mean squared held-out correlation"},
-        summary=_summary(
-            result, samples, np.array(list(map(_linalg.correlate, depths, fitted, strict=True))), len(cells)
-        ),
+        cv=_curve(result),
+        summary=_summary(result, np.array(list(map(_linalg.correlate, depths, fitted, strict=True))), len(cells)),
     )
-    _report(result, fit["summary"], "samples" if sample_key else "cells")
+    result.evidence.warn_unless_supported()
+    if result.evidence.supported and fit["summary"]["budget_binds"]:
+        logger.info("The selection fills max_features=%s; a larger budget may correlate better.", result.budgets)
     placed = _placed(data, dict(zip(_SIDES, zip(assays, scores, strict=True), strict=True))).slots(keys)
     _slots.write(data, *placed, Slots(uns={keys.uns: fit}), *_slots.assay_slots(assays, keys.varm, result.weights))
     return data if copy else None
 
 
-def _summary(result: CCAFit, samples: np.ndarray | None, depth: np.ndarray, n_cells: int) -> dict[str, Any]:
+def _curve(result: CCAFit) -> dict[str, Any]:
+    costs = result.validation.costs()
+    return {
+        "penalties": result.penalties,
+        "errors": costs.mean(axis=1),
+        "standard_errors": costs.std(axis=1, ddof=1) / np.sqrt(costs.shape[1]),
+        "chosen": result.penalties[result.choice],
+        "measure": "1 - mean squared held-out correlation",
+    }
+
+
+def _summary(result: CCAFit, depth: np.ndarray, n_cells: int) -> dict[str, Any]:
     n_selected = [int(own.any(axis=1).sum()) for own in result.weights]
-    summary = {
+    summary = result.evidence.summary() | {
         "n_cells": n_cells,
-        "n_samples": n_cells if samples is None else len(np.unique(samples)),
         "n_comps": len(result.correlations),
         "n_features": sum(map(len, result.weights)),
         "n_selected": sum(n_selected),
@@ -178,9 +189,6 @@ def _summary(result: CCAFit, samples: np.ndarray | None, depth: np.ndarray, n_ce
             budget <= count and budget < len(own)
             for budget, count, own in zip(result.budgets, n_selected, result.weights, strict=True)
         ),
-        "p_value": result.p_value,
-        "supported": result.supported,
-        "baseline_correlation": 0.0,
     }
     per_component = {
         "held_out_correlation": result.held_out_correlations,
@@ -189,19 +197,6 @@ def _summary(result: CCAFit, samples: np.ndarray | None, depth: np.ndarray, n_ce
         "depth_correlation": np.where(np.abs(depth[0]) >= np.abs(depth[1]), *depth),
     }
     return summary | {f"{name}_{k}": value for name, own in per_component.items() for k, value in enumerate(own, 1)}
-
-
-def _report(result: CCAFit, summary: dict[str, Any], units: str) -> None:
-    if not result.weights[0].any():
-        warn("Nothing was found: no feature passes the penalty, and all scores are 0. Lower `penalty`.")
-    elif not result.supported:
-        warn(
-            f"Nothing was found that holds on held-out {units} (p = {result.p_value:.2g}). The directions are "
-            "written with `supported` false; do not interpret them."
-            + (" The test needs at least five samples." if summary["n_samples"] < 5 else "")
-        )
-    elif summary["budget_binds"]:
-        logger.info("The selection fills max_features=%s; a larger budget may correlate better.", result.budgets)
 
 
 def _placed(data: Data, scored: dict[str, tuple[Assay, np.ndarray]]) -> Projection:
@@ -218,13 +213,19 @@ def _placed(data: Data, scored: dict[str, tuple[Assay, np.ndarray]]) -> Projecti
 
 
 def project(query: Data, fit: Fit, *, layer: PerModality[str | None], device: str) -> Projection:
-    """Score each modality that the query has; a missing feature stands at the reference's mean."""
-    importance = np.split(np.linalg.norm(fit["features"]["weights"], axis=1), [len(fit["first"]["mean"])])
-    records = [fit[side]["assay"] for side in _SIDES]
+    """Score each modality that the query has."""
+    panels, records = (
+        [Panel.from_record(fit[side]["panel"]) for side in _SIDES],
+        [fit[side]["assay"] for side in _SIDES],
+    )
+    importance = [panel.importance(len(record["var_names"])) for panel, record in zip(panels, records, strict=True)]
     found = _slots.read_query(query, records, importance=importance, layer=layer, device=device, optional=True)
     scored = {}
-    for side, own in zip(_SIDES, found, strict=True):
+    for side, panel, own, weights in zip(_SIDES, panels, found, importance, strict=True):
         if own is not None:
-            mean, weights = fit[side]["mean"][own.present], fit[side]["weights"][own.present]
-            scored[side] = own.assay, canonical_scores(own.assay.matrix, mean, weights)
+            require_enough(panel, [own], [len(weights)])
+            scores = np.zeros((query.n_obs, panel.weights.shape[1]), np.float32)
+            for group in measured_alike(query.n_obs, [own], [len(weights)]):
+                scores[group.cells] = panel.transform(group.matrix, group.present)[0]
+            scored[side] = own.assay, scores[own.assay.cells]
     return _placed(query, scored)

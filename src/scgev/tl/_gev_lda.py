@@ -8,7 +8,7 @@ import numpy as np
 
 from .. import _slots
 from .._methods.directions.settings import Flavor, Loss, Settings, Sparsity
-from .._slots import AUTO, Data, Key, MaskVar, PerModality, Response, public
+from .._slots import AUTO, Data, Key, MaskVar, PerModality, Response, VariesBy, public
 from .._slots.columns import not_found
 from ._supervised import fit_and_write
 from ._supervised import project as project
@@ -28,6 +28,7 @@ def gev_lda(
     max_features: int | Mapping[str, int] | None = None,
     covariates: Key | Sequence[Key] | None = None,
     sample_key: Key | Literal[False] | None = None,
+    varies_by: VariesBy = None,
     n_subsamples: int = 0,
     robust: bool = False,
     penalty: float | None = None,
@@ -66,7 +67,7 @@ def gev_lda(
     max_features
         The most features to select, in all or as a dict by modality such as ``{"rna": 30, "prot": 10}``. By default
         230 and 10 more for each class, but no more than there are cells.
-    covariates, sample_key, n_subsamples, robust, penalty, sparsity, loss, n_folds
+    covariates, sample_key, varies_by, n_subsamples, robust, penalty, sparsity, loss, n_folds
         As in :func:`gev_sir`.
     flavor
         ``"original"`` is the published method: an entrywise penalty, then LDA with priors on the directions.
@@ -78,11 +79,12 @@ def gev_lda(
     The copy if ``copy=True``, otherwise None. Writes:
 
     ``obsm["X_gev_lda"]``
-        The scores, ``(X - mean) @ varm["gev_lda"]``. The reference, if there is one, lies low on the first.
+        The scores, ``(X - mean) @ varm["gev_lda"]``. The reference, or the first of two classes, lies low on the first.
     ``varm["gev_lda"]``
         The directions on the input's scale, zero for unused features. In a MuData they go to each modality.
-    ``obs["gev_lda_pred"]``, ``obs["gev_lda_confidence"]``
-        The most probable class and its probability. For the cells of the fit they are not held out.
+    ``obs["gev_lda_pred"]``, ``obs["gev_lda_confidence"]``, ``obs["gev_lda_novel"]``
+        The most probable class, the probability that it is right, and whether the cell is like no labelled one. A cell
+        of the fit is predicted by the fold that held it out.
     ``uns["gev_lda"]``
         The fit. In :func:`~scgev.get.loadings`, ``marks`` is the class in which a feature is highest, and ``effect``
         its distance there from the other cells, or from the reference, in standard deviations.
@@ -106,14 +108,9 @@ def gev_lda(
         _slots.slot_keys(data, "gev_lda", key_added),
         labels,
         settings,
-        reference=reference_code,
-        covariates=covariates,
-        sample_key=sample_key,
-        rng=rng,
-        modalities=modalities,
-        layer=layer,
-        mask_var=mask_var,
-        device=device,
+        rng,
+        {"covariates": covariates, "sample_key": sample_key, "varies_by": varies_by, "reference": reference_code},
+        {"modalities": modalities, "layer": layer, "mask_var": mask_var, "device": device},
     )
     return data if copy else None
 

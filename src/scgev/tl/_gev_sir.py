@@ -7,7 +7,7 @@ import numpy as np
 
 from .. import _slots
 from .._methods.directions.settings import Flavor, Loss, Settings, Sparsity
-from .._slots import AUTO, Data, Key, MaskVar, PerModality, public
+from .._slots import AUTO, Data, Key, MaskVar, PerModality, VariesBy, public
 from ._supervised import fit_and_write
 from ._supervised import project as project
 
@@ -21,6 +21,7 @@ def gev_sir(
     max_features: int | Mapping[str, int] | None = None,
     covariates: Key | Sequence[Key] | None = None,
     sample_key: Key | Literal[False] | None = None,
+    varies_by: VariesBy = None,
     n_subsamples: int = 0,
     robust: bool = False,
     refine: bool = True,
@@ -49,8 +50,9 @@ def gev_sir(
     data
         An AnnData or a MuData.
     response
-        A column of ``obs``. Numbers and ordered categories are ordinal, and anything else is nominal. Cells where it is
-        missing are left out of the fit and still get scores. By default the first of these that is mostly filled:
+        A column of ``obs``. Numbers, ordered categories and times written as text are ordinal; anything else is
+        nominal, as are the integers of a cell type or a clustering. Cells where it is missing are left out of the fit
+        and still get scores. By default the first of these that is mostly filled:
         ``dpt_pseudotime``, ``pseudotime``, ``palantir_pseudotime``, ``latent_time``, ``time``, ``timepoint``, ``day``,
         ``cell_type``, ``leiden``, ``louvain``.
     n_comps
@@ -60,9 +62,13 @@ def gev_sir(
         score, but no more than there are cells.
     covariates
         Columns of ``obs``, such as batch or depth, to partial out of the features and the response while fitting.
+        Integer codes count as categories.
     sample_key
-        The column that names the independent unit, for folds, subsamples and the test. By default a ``donor``,
-        ``patient`` or ``sample`` column within which the response is constant. False counts every cell as a unit.
+        The column that names the independent samples, for the folds and the tests. By default they are recognised by
+        how the columns of ``obs`` are nested; see :doc:`/methods/evidence`. False counts every cell as a unit.
+    varies_by
+        ``"sample"`` for a response that was given to whole populations, as a treatment is, and ``"cell"`` for a
+        property of single cells. It matters with fewer than six samples. By default the columns decide.
     n_subsamples
         Repeat the selection on this many random halves, say 50, and store each feature's ``frequency``.
     robust
@@ -106,10 +112,10 @@ def gev_sir(
         The scores, ``(X - mean) @ varm["gev_sir"]``. The first rises with an ordinal response.
     ``varm["gev_sir"]``
         The directions on the input's scale, zero for unused features. In a MuData they go to each modality.
-    ``obs["gev_sir_pred"]``, and for categories ``obs["gev_sir_confidence"]``
-        The prediction and its probability. For the cells of the fit they are not held out.
+    ``obs["gev_sir_pred"]``, and for categories ``obs["gev_sir_confidence"]`` and ``obs["gev_sir_novel"]``
+        As in :func:`gev_lda`. A cell of the fit is predicted by the fold that held it out.
     ``uns["gev_sir"]``
-        The fit, for :func:`~scgev.tl.project`, :func:`~scgev.get.loadings` and :func:`~scgev.get.summary`.
+        The fit, for :func:`~scgev.tl.project` and the functions of ``get``.
 
     Examples
     --------
@@ -130,12 +136,8 @@ def gev_sir(
         _slots.slot_keys(data, "gev_sir", key_added),
         _slots.find_response(data, mask) if response is None else _slots.read_response(data, response, mask),
         settings,
-        covariates=covariates,
-        sample_key=sample_key,
-        rng=rng,
-        modalities=modalities,
-        layer=layer,
-        mask_var=mask_var,
-        device=device,
+        rng,
+        {"covariates": covariates, "sample_key": sample_key, "varies_by": varies_by},
+        {"modalities": modalities, "layer": layer, "mask_var": mask_var, "device": device},
     )
     return data if copy else None

@@ -7,22 +7,29 @@ from numbers import Real
 from typing import Literal
 
 import numpy as np
+from sklearn.utils.extmath import randomized_svd
 
 from ..._keywords import check_choice, check_count
 from ..._linalg import Matrix, map_in_threads, reciprocal, serial_blas
-from ..._linalg.covariates import covariate_basis
+from ..._linalg.covariates import residualize
 from ..._linalg.whitening import leading_signs
 from ..._messages import progress
-from ..._validate.evidence import LEVEL
+from ..._solve.gram_rows import submatrix
+from ..._validate.design import Design
+from ..._validate.evidence import LEVEL, Evidence, Features, component_p_values, weigh
+from ..._validate.panel import MAX_STAND_INS, Panel
+from ..._validate.search import search
+from ..._validate.stability import halves
 from .covariance import Covariances, training_covariances
 from .pairs import Recipe
-from .validation import HeldOut, validation_folds
+from .validation import Validation, validation_folds
 from .views import View, prepare_views
 
 MIN_CELLS = 5
 _MAX_DEFAULT_COMPS = 5
 _FEATURES_PER_COMP, _MAX_DEFAULT_FEATURES = 100, 1_000
 _SPARE_CANDIDATES = 1_000
+_MAX_EXACT_FEATURES = 5_000
 _MIN_PAIRS_FOR_THREADS = 500**2
 
 
@@ -53,6 +60,7 @@ class CCAOptions:
 class CCAFit:
     """Lists have an entry for each view. Scores are ``(X - means) @ weights``; `scales` standardises the weights."""
 
+    panels: list[Panel]
     means: list[np.ndarray]
     scales: list[np.ndarray]
     weights: list[np.ndarray]
@@ -61,86 +69,91 @@ class CCAFit:
     correlations: np.ndarray
     held_out_correlations: np.ndarray
     p_values: np.ndarray
-    p_value: float
+    evidence: Evidence
     penalties: np.ndarray
-    errors: np.ndarray
-    standard_errors: np.ndarray
+    validation: Validation
     choice: int
-
-    @property
-    def supported(self) -> bool:
-        """Whether something was found that holds on held-out cells or samples."""
-        return bool(self.p_value < LEVEL and self.weights[0].any())
-
-
-def canonical_scores(matrix: Matrix, mean: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """Return ``(X - mean) @ weights``."""
-    used = np.union1d(np.flatnonzero(weights.any(axis=1)), [0])
-    return matrix.select(columns=used).standardized(mean[used]).dot(weights[used])
 
 
 @serial_blas()
 def fit_cca(
-    matrices: Sequence[Matrix],
-    options: CCAOptions,
-    rng: np.random.Generator,
-    covariates: np.ndarray | None = None,
-    samples: np.ndarray | None = None,
+    matrices: Sequence[Matrix], design: Design, depth: np.ndarray, options: CCAOptions, rng: np.random.Generator
 ) -> CCAFit:
-    """Choose the regularisation, and by default the rank, on held-out folds; then fit all rows."""
-    n_cells = matrices[0].shape[0]
-    basis = covariate_basis(covariates, n_cells)
+    """Choose the regularisation, and by default the rank, on held-out folds; then fit all rows.
+
+    The `depth` covariates never count as evidence. The published and the classical fits do not remove them.
+    """
+    is_tuned, judging = options.flavor == "default" and options.penalty != 0, design.with_covariates(depth)
+    basis, judging_basis = (judging if is_tuned else design).basis, judging.basis
     recipe = _recipe(matrices, options, basis.shape[1])
-    views = prepare_views(
-        matrices, robust=options.robust, damp_rare=options.flavor == "default" and options.penalty != 0
-    )
+    views = prepare_views(matrices, robust=options.robust, damp_rare=is_tuned)
     if views[0].weights is not None:
-        basis = basis * views[0].weights[:, None].astype(np.float32)
-    folds = validation_folds(n_cells, samples, rng)
-    if folds.max() < 1:
-        raise ValueError("The cells come from one sample, so nothing can be held out. Count cells instead of samples.")
-    trains = [np.ones(n_cells, bool), *((folds >= 0) & (folds != fold) for fold in range(folds.max() + 1))]
+        basis, judging_basis = (own * views[0].weights[:, None].astype(np.float32) for own in (basis, judging_basis))
+    folds = validation_folds(design)
+    trains = [np.ones(len(folds), bool), *((folds >= 0) & (folds != fold) for fold in range(folds.max() + 1))]
     whole, *training = _covariances(views, basis, trains, recipe, rng)
 
-    def cross_validate(recipe: Recipe) -> HeldOut:
+    def cross_validate(recipe: Recipe) -> Validation:
         fit = partial(recipe.fit, choices=range(len(recipe.penalties)))
         fits = map_in_threads(fit, training, worthwhile=whole.cross.size >= _MIN_PAIRS_FOR_THREADS)
-        return HeldOut.of(views, list(progress(fits, "Cross-validating", len(training))), basis, folds, samples)
+        return Validation.of(views, list(progress(fits, "Cross-validating", len(training))), judging_basis, folds)
 
-    held_out = cross_validate(recipe)
-    p_value, p_values = held_out.p_value(rng), held_out.p_values(held_out.ranking()[0], rng)
-    # A handful of samples could never reach a level that is corrected for the number of components.
-    holds = p_values < (LEVEL / recipe.n_comps if samples is None else LEVEL)
+    validation = cross_validate(recipe)
+    held = validation.held_out(*search(validation))
+    evidence = weigh(judging, held, lambda: _features(views, judging_basis), rng)
+    holds = component_p_values(judging, held) < 2 * LEVEL / recipe.n_comps
     if options.n_comps is None and not holds[-1]:
         n_holding = 1 + int(np.flatnonzero(holds).max(initial=0))
         recipe = _recipe(matrices, replace(options, n_comps=n_holding), basis.shape[1])
-        held_out = cross_validate(recipe)
-    for choice in held_out.ranking():  # a heavy penalty can leave fewer pairs than were asked for
+        validation = cross_validate(recipe)
+    for choice in np.argsort(validation.errors(), kind="stable").tolist():
         (pairs,) = recipe.fit(whole, range(choice, choice + 1))
-        if pairs.rank == recipe.n_comps:
+        if pairs.rank == recipe.n_comps:  # a heavy penalty can leave fewer pairs than were asked for
             break
     if options.n_comps and not options.penalty and pairs.rank < options.n_comps:
         raise ValueError(f"The modalities have {pairs.rank} correlated directions, so n_comps can be at most that.")
+    if pairs.rank == 0:
+        evidence = replace(
+            evidence, supported=False, reason="No feature passes the penalty, so all scores are 0. Lower `penalty`."
+        )
     n_comps = options.n_comps or max(pairs.rank, 1)
     scales = [view.scale * np.sqrt(1 - view.ridge) for view in views]
     weights = [_raw_weights(*parts)[:, :n_comps] for parts in zip(views, pairs.features, pairs.weights, strict=True)]
     signs = leading_signs(weights[0] * scales[0][:, None])
-    n_subsamples = options.n_subsamples
+    weights, n_subsamples = [own * signs for own in weights], options.n_subsamples
     return CCAFit(
+        panels=[
+            _panel(*parts, whole.n_cells) for parts in zip(views, weights, whole.features, whole.within, strict=True)
+        ],
         means=[view.center for view in views],
         scales=scales,
-        weights=[own * signs for own in weights],
+        weights=weights,
         budgets=recipe.budgets,
-        frequencies=_frequencies(views, basis, samples, recipe, choice, n_subsamples, rng) if n_subsamples else None,
+        frequencies=_frequencies(views, basis, design, recipe, choice, n_subsamples, rng) if n_subsamples else None,
         correlations=pairs.correlations[:n_comps],
-        held_out_correlations=held_out.correlations()[choice, :n_comps],
-        p_values=held_out.p_values(choice, rng)[:n_comps],
-        p_value=p_value,
+        held_out_correlations=validation.correlations()[choice, :n_comps],
+        p_values=component_p_values(judging, validation.held_out(choice, 1))[:n_comps],
+        evidence=evidence,
         penalties=recipe.penalties,
-        errors=held_out.errors(),
-        standard_errors=held_out.standard_errors(),
+        validation=validation,
         choice=choice,
     )
+
+
+def _features(views: Sequence[View], basis: np.ndarray) -> Features:
+    """Stand the narrower view's principal components in for a response, since no pairing has touched them."""
+    narrow, wide = sorted(views, key=lambda view: len(view.scale))
+    values = residualize(narrow.select(np.flatnonzero(narrow.scale)[:_MAX_EXACT_FEATURES]).dense(), basis)
+    left, singular, _ = randomized_svd(values, min(_MAX_DEFAULT_COMPS, *values.shape), random_state=0)
+    return Features(wide.select(np.arange(len(wide.scale))), left * singular)
+
+
+def _panel(view: View, weights: np.ndarray, candidates: np.ndarray, within: np.ndarray, n_cells: int) -> Panel:
+    weights, usefulness = weights * view.scale[:, None], np.zeros(len(weights))
+    usefulness[candidates] = np.abs(within @ weights[candidates].astype(np.float32)).max(axis=1)
+    features = Panel.leading(weights, candidates, usefulness)
+    covariance = submatrix(within, np.searchsorted(candidates, features[:MAX_STAND_INS]))
+    return Panel(features, view.center[features], view.scale[features], weights[features], covariance, n_cells)
 
 
 def _recipe(matrices: Sequence[Matrix], options: CCAOptions, n_covariates: int) -> Recipe:
@@ -182,19 +195,17 @@ def _raw_weights(view: View, features: np.ndarray, weights: np.ndarray) -> np.nd
 def _frequencies(
     views: Sequence[View],
     basis: np.ndarray,
-    samples: np.ndarray | None,
+    design: Design,
     recipe: Recipe,
     choice: int,
     n_subsamples: int,
     rng: np.random.Generator,
 ) -> list[np.ndarray]:
     """Screen and fit complementary halves of the samples, and return how often each feature is selected."""
-    units = np.arange(len(basis)) if samples is None else np.unique(samples, return_inverse=True)[1]
-    splits = [(rng.permutation(units.max() + 1) % 2 == 0)[units] for _ in range(0, n_subsamples, 2)]
-    halves = [half for split in splits for half in (split, ~split)][:n_subsamples]
+    trains = [half[design.units] for half in halves(design.units.max() + 1, n_subsamples, rng)]
     counts = [np.zeros(len(view.scale)) for view in views]
     for start in progress(range(0, n_subsamples, 4), "Subsampling"):
-        for cov in _covariances(views, basis, halves[start : start + 4], recipe, rng):
+        for cov in _covariances(views, basis, trains[start : start + 4], recipe, rng):
             for count, features in zip(counts, recipe.fit(cov, range(choice, choice + 1))[0].features, strict=True):
                 count[features] += 1
     return [count / n_subsamples for count in counts]

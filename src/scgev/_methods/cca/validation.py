@@ -1,38 +1,36 @@
 """Held-out scores of canonical pairs, and the evidence in them."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from ..._linalg import reciprocal
 from ..._linalg.covariates import residualize
-from ..._validate.evidence import N_PERMUTATIONS, tail_probability
-from ..._validate.folds import assign_folds
+from ..._validate.design import Design
+from ..._validate.evidence import HeldOut
+from ..._validate.search import Family
 from .pairs import Pairs
 from .views import View
 
 MAX_VALIDATION_CELLS = 30_000
 _FEW_CELLS = 2_000
-_MAX_UNITS = 1_000  # more are flipped in blocks
 
 
-def validation_folds(n_cells: int, samples: np.ndarray | None, rng: np.random.Generator) -> np.ndarray:
+def validation_folds(design: Design) -> np.ndarray:
     """Return each cell's fold, and -1 for the cells beyond a random `MAX_VALIDATION_CELLS`."""
-    used, folds = rng.permutation(n_cells)[:MAX_VALIDATION_CELLS], np.full(n_cells, -1)
-    n_folds = 5 if n_cells < _FEW_CELLS else 3
-    own = None if samples is None else samples[used]
-    folds[used] = assign_folds(np.zeros(len(used)), n_folds, np.arange(len(used)), nominal=True, samples=own)
+    folds = design.folds(5 if len(design.order) < _FEW_CELLS else 3)
+    folds[design.order[MAX_VALIDATION_CELLS:]] = -1
     return folds
 
 
 @dataclass(frozen=True)
-class HeldOut:
+class Validation:
     """`scores` is views x choices x cells x components, each cell scored by the fits that left its fold out."""
 
     scores: np.ndarray
+    rows: np.ndarray
     folds: np.ndarray
-    samples: np.ndarray | None
 
     @staticmethod
     def of(
@@ -40,8 +38,7 @@ class HeldOut:
         fits: Sequence[Sequence[Pairs]],
         basis: np.ndarray,
         folds: np.ndarray,
-        samples: np.ndarray | None,
-    ) -> HeldOut:
+    ) -> Validation:
         """Score with every fit, folds x choices, in one pass over each view."""
         rows, every = np.flatnonzero(folds >= 0), [pairs for own in fits for pairs in own]
         n_comps = len(every[0].correlations)
@@ -52,9 +49,13 @@ class HeldOut:
             for number, pairs in enumerate(every):
                 weights[np.searchsorted(union, pairs.features[side]), number] = pairs.weights[side]
             products = view.select(union).select(rows).dot(weights.reshape(len(union), -1))
-            products = residualize(products, basis[rows]).reshape(len(rows), len(fits), -1, n_comps)
-            scores[side] = products[np.arange(len(rows)), folds[rows]].transpose(1, 0, 2)
-        return HeldOut(scores, folds[rows], None if samples is None else samples[rows])
+            for fold, own in enumerate(np.split(products, len(fits), axis=1)):
+                held = folds[rows] == fold
+                # Slopes from the training rows are alike in both views, and would pass for held-out correlation.
+                is_large = held.sum() > 3 * basis.shape[1] + 1
+                net = residualize(own[held], basis[rows[held]]) if is_large else residualize(own, basis[rows])[held]
+                scores[side][:, held] = net.reshape(len(net), -1, n_comps).transpose(1, 0, 2)
+        return Validation(scores, rows, folds[rows])
 
     def correlations(self, rows: np.ndarray | slice = slice(None)) -> np.ndarray:
         """Return choices x components."""
@@ -65,35 +66,24 @@ class HeldOut:
         """Return each choice's criterion: one minus the mean squared correlation, a negative one counting as 0."""
         return 1 - (np.maximum(self.correlations(rows), 0) ** 2).mean(axis=1)
 
-    def standard_errors(self) -> np.ndarray:
-        """Return the standard errors of `errors` over the folds."""
-        by_fold = [self.errors(self.folds == fold) for fold in range(self.folds.max() + 1)]
-        return np.std(by_fold, axis=0, ddof=1) / np.sqrt(len(by_fold))
+    def costs(self) -> np.ndarray:
+        """Return choices x folds errors, whose mean over the folds is that of all cells."""
+        by_fold = np.column_stack([self.errors(self.folds == fold) for fold in range(self.folds.max() + 1)])
+        return by_fold + (self.errors() - by_fold.mean(axis=1))[:, None]
 
-    def ranking(self) -> list[int]:
-        """Return the choices, from the least error."""
-        return np.argsort(self.errors(), kind="stable").tolist()
+    def families(self, best: Callable[[], int]) -> Iterator[Family[int]]:
+        """Offer every choice at once: this is CCA's `Learner`."""
+        yield Family(int, self.costs())
 
-    def p_value(self, rng: np.random.Generator) -> float:
-        """Test all components together, the k-th with a weight of 1 / k.
+    def held_out(self, choice: int, n_tried: int) -> HeldOut:
+        """Let one view's scores predict the other's, the k-th pair with a weight of 1 / k."""
+        x, y = self.scores[:, choice] / np.sqrt(np.arange(1, self.scores.shape[-1] + 1))
+        return HeldOut(self.rows, self.folds, y, x, n_tried=n_tried)
 
-        The test pools every choice of penalty, so that having chosen the best does not flatter it.
-        """
-        x, y = self.scores
-        return self._flip_test((x * y).sum(axis=0) @ (1 / np.arange(1, x.shape[-1] + 1)), rng)
-
-    def p_values(self, choice: int, rng: np.random.Generator) -> np.ndarray:
-        """Test each component of one choice."""
-        x, y = self.scores[:, choice]
-        return np.array([self._flip_test(products, rng) for products in (x * y).T])
-
-    def _flip_test(self, products: np.ndarray, rng: np.random.Generator) -> float:
-        """Flip the sign of one view's scores in each unit.
-
-        Shuffling cells would be wrong: folds order and orient their components differently, and deep cells have large
-        scores in both views.
-        """
-        units = np.arange(len(products)) if self.samples is None else np.unique(self.samples, return_inverse=True)[1]
-        means = np.bincount(units, products) / np.bincount(units)
-        sums = np.bincount(np.arange(len(means)) % _MAX_UNITS, means)
-        return tail_probability(sums.sum(), rng.choice([-1.0, 1.0], (N_PERMUTATIONS, len(sums))) @ sums)
+    def aligned(self, side: int, choice: int, final: np.ndarray) -> np.ndarray:
+        """Turn one view's held-out scores, which each fold orders and orients in its own way, to the `final` ones."""
+        scores, aligned = self.scores[side, choice], np.zeros((len(self.rows), final.shape[1]))
+        for own in (self.folds == fold for fold in range(self.folds.max() + 1)):
+            left, _, right = np.linalg.svd(scores[own].T @ final[self.rows[own]], full_matrices=False)
+            aligned[own] = scores[own] @ left @ right
+        return aligned

@@ -5,16 +5,17 @@ import numpy as np
 from ..._solve.budget import Budget
 from ..._solve.moments import Split
 from ..._solve.path import penalty_path
+from ..._validate.stability import halves
+from .coding import Coded
 from .forward import Forward
 from .selection import Selection, greedy_rows
-from .study import Design
 
 _N_GROUPS = 10  # a half is five of them, so every half follows from the same few passes
 _GRID = np.geomspace(1, 0.005, 50)
 
 
 def selection_frequencies(
-    design: Design,
+    coded: Coded,
     selection: Selection,
     panel: Budget,
     n_subsamples: int,
@@ -25,16 +26,14 @@ def selection_frequencies(
 
     `panel` is the size of the fit's own selection. A greedy or a forward step of the fit is repeated on each half.
     """
-    moments, problem = design.moments(design.folds(_N_GROUPS)), selection.problem
+    moments, problem = coded.moments(coded.design.folds(_N_GROUPS, by="sample"))[1], selection.problem
     is_greedy = any(curve.name == "greedy" for curve in selection.curves)
     n_candidates = panel.limits.sum() * (3 if is_greedy else 1)
     if problem.huber is not None:
         moments.fetch(np.arange(len(panel.parts)))
     n_groups, counts = len(moments.counts), np.zeros(len(panel.parts))
-    for subsample in range(n_subsamples):
-        if subsample % 2 == 0:
-            half = rng.permutation(n_groups) < n_groups // 2
-        split = Split(moments, ~half if subsample % 2 else half)
+    for half in halves(n_groups, n_subsamples, rng):
+        split = Split(moments, half)
         *_, stretch = penalty_path([split], problem, problem.largest_penalty(split) * _GRID, n_candidates)
         weights = stretch[-1, 0]
         if is_greedy:

@@ -5,10 +5,16 @@ import numpy as np
 from ..._linalg import TARGET_SUM, Matrix, reciprocal
 
 
-def aggregate(matrix: Matrix, slots: np.ndarray, n_slots: int, *, counts: bool) -> tuple[np.ndarray, np.ndarray]:
-    """Return slots x features sums and expression, in one pass. Values other than `counts` are only averaged."""
-    (sums, squares), used = matrix.powers(slots, n_slots), slots >= 0
-    n_cells = np.bincount(slots[used], minlength=n_slots)
+def aggregate(
+    matrix: Matrix, slots: np.ndarray, n_slots: int, *, counts: bool, pooled: np.ndarray | None = None
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return slots x features sums and expression, in one pass. Values other than `counts` are only averaged.
+
+    `pooled` gives the cells behind each row, where the rows are already sums of counts, or means of other values.
+    """
+    used = slots >= 0
+    sums, squares = (matrix if counts or pooled is None else matrix.rescaled(rows=pooled)).powers(slots, n_slots)
+    n_cells = np.bincount(slots[used], None if pooled is None else pooled[used], n_slots)
     if not counts:
         return sums.astype(np.float32), (sums * reciprocal(n_cells)[:, None]).astype(np.float32)
     depths = matrix.profile().row_sums[used]
@@ -20,7 +26,10 @@ def aggregate(matrix: Matrix, slots: np.ndarray, n_slots: int, *, counts: bool) 
         share = sums[slot] / total
         # The log of a noisy mean is too low, the more so the fewer the cells, so abundance would show as expression.
         # Adding the second-order term, from the variance between cells net of their depth, takes most of that out.
-        scatter = (squares[slot] - share**2 * (total**2 / size + spread[slot])).clip(0)
+        # Rows that are already pooled no longer show that variance, so they get Poisson's.
+        scatter = (
+            (squares[slot] - share**2 * (total**2 / size + spread[slot])).clip(0) if pooled is None else sums[slot]
+        )
         noise = scatter * (size / (size - 1) / total**2 if size > 1 else 0)
         expression[slot] = np.log1p(TARGET_SUM * share) + noise / (2 * (share + 1 / TARGET_SUM) ** 2)
     return sums.astype(np.float32), expression

@@ -4,8 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ..._linalg import reciprocal
 from ..._linalg.covariates import residualize
-from ..._linalg.normalize import reciprocal
+from ..._validate.design import Design
 
 
 @dataclass
@@ -14,10 +15,7 @@ class Cohort:
 
     X: np.ndarray  # samples x rows x columns
     observed: np.ndarray  # samples x rows; a row that is not observed is ignored, whatever it holds
-    response: np.ndarray  # numbers, or class codes 0, 1, ... with none unused
-    nominal: bool
-    units: np.ndarray  # codes 0, 1, ... of the independent units
-    basis: np.ndarray  # the constant and the covariates
+    design: Design
 
 
 @dataclass
@@ -35,7 +33,7 @@ def standardize(cohort: Cohort, train: np.ndarray) -> Standardized:
     for row, observed in enumerate(cohort.observed.T):
         if (known := observed & train).any():
             values = cohort.X[:, row]
-            residuals = residualize(values - values[known][0].astype(float), cohort.basis, known)
+            residuals = residualize(values - values[known][0].astype(float), cohort.design.basis, known)
             variance[row] = np.square(residuals[known]).mean(axis=0)
             variance[row, variance[row] < 1e-10 * values[known].var(axis=0)] = 0  # the covariates explain it
             X[observed, row] = residuals[observed] * (variance[row] > 0)

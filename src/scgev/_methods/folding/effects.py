@@ -9,26 +9,25 @@ import numpy as np
 from ..._linalg.covariates import residualize
 from .cohort import Cohort
 from .fit import Folding
-from .search import Search
 
 _N_BOOTSTRAPS = 1000
 _MAX_BOOTSTRAP_UNITS = 2000
 
 
-def row_effects(cohort: Cohort, folding: Folding, search: Search, rng: np.random.Generator) -> np.ndarray:
+def row_effects(cohort: Cohort, folding: Folding, rng: np.random.Generator) -> np.ndarray:
     """Return the rows x d effects, in columns of length 1, and the ends of their 95% intervals, stacked."""
-    own, training = _held_out_row_scores(folding, search), folding.training
+    own, training = _held_out_row_scores(folding), folding.training
     n, (d, r) = len(own), folding.setting.ranks
     reference = folding.standardized.scores(training.data.X)
     if training.options.method == "sir":  # keep the part that the response explains
         reference = training.scores @ np.linalg.lstsq(training.scores, reference)[0]
     # Very many units are resampled in blocks, which bounds the table of counts.
-    blocks = rng.permutation(cohort.units.max() + 1)[cohort.units] % _MAX_BOOTSTRAP_UNITS
+    blocks = rng.permutation(cohort.design.units.max() + 1)[cohort.design.units] % _MAX_BOOTSTRAP_UNITS
     size = blocks.max() + 1
     counts = np.vstack([np.ones(size), rng.multinomial(size, np.full(size, 1 / size), _N_BOOTSTRAPS)])
     slopes = np.empty((len(counts), own.shape[1], d))
     for row, seen in enumerate(cohort.observed.T):
-        latent = residualize(reference, cohort.basis, seen).reshape(n, d, r)
+        latent = residualize(reference, cohort.design.basis, seen).reshape(n, d, r)
         both = np.concatenate([latent, own[:, row, None]], axis=1)[seen]
         covariance = _weighted_covariances(both, blocks[seen], counts)
         inverse = np.linalg.pinv(covariance[:, :d, :d], rcond=1e-8, hermitian=True)
@@ -38,11 +37,11 @@ def row_effects(cohort: Cohort, folding: Folding, search: Search, rng: np.random
     return np.concatenate([slopes[:1], np.quantile(slopes[1:], [0.025, 0.975], axis=0)])
 
 
-def _held_out_row_scores(folding: Folding, search: Search) -> np.ndarray:
+def _held_out_row_scores(folding: Folding) -> np.ndarray:
     """Score every row with the B of the fold that held its sample out, turned to match the final B."""
     final = folding.standardized.right
     own = np.zeros((*folding.training.data.X.shape[:2], final.shape[1]))
-    for split, fit in zip(search.splits, search.chosen.fits, strict=True):
+    for split, fit in folding.by_fold():
         right = fit.right @ np.linalg.lstsq(fit.right, final, rcond=1e-6)[0]
         factor = split.data.row_factor
         own[~split.train] = split.data.X[~split.train] @ right / np.where(factor > 0, factor, np.inf)[:, None]

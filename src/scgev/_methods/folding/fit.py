@@ -6,11 +6,11 @@ import numpy as np
 
 from ..._linalg import correlate
 from ..._linalg.whitening import leading_signs
-from ..._validate.folds import assign_folds
+from ..._validate.search import search
 from .cohort import Cohort
 from .factors import Factors
-from .options import MIN_UNITS, Options, Setting
-from .search import Search, default_setting
+from .options import MIN_SAMPLES, Options, Setting
+from .search import Search, Trial, default_setting
 from .training import Training
 
 _N_FOLDS = 5
@@ -26,14 +26,21 @@ class Folding:
     setting: Setting
     training: Training
     search: Search | None
+    chosen: Trial | None
+
+    def by_fold(self) -> list[tuple[Training, Factors]]:
+        """Return each fold's training set, with its fit at the chosen setting."""
+        return list(zip(self.search.splits, self.chosen.fits, strict=True)) if self.search and self.chosen else []
 
 
 def fold(cohort: Cohort, options: Options, rng: np.random.Generator, *, validate: bool) -> Folding:
     """Fit to all samples. Without `validate`, cross-validation runs only where there is something to choose."""
-    n, n_units = len(cohort.X), cohort.units.max() + 1
-    if n_units < MIN_UNITS:
-        raise ValueError(f"Dimension folding needs at least {MIN_UNITS} independent samples, but there are {n_units}.")
-    folds = assign_folds(cohort.response, _N_FOLDS, rng.permutation(n), nominal=cohort.nominal, samples=cohort.units)
+    n, design = len(cohort.X), cohort.design
+    if n < MIN_SAMPLES:
+        raise ValueError(f"Dimension folding needs at least {MIN_SAMPLES} samples, but there are {n}.")
+    # Where each value of the response has one batch, no fold could learn it. The verdict then says so.
+    can_hold_out = design.scheme != "between" or (design.n_units >= MIN_SAMPLES and design.can_predict(design.units))
+    folds = design.folds(_N_FOLDS, by="batch" if can_hold_out else "row")
     seed = int(rng.integers(2**32))
     training = Training(cohort, options, np.ones(n, bool), folds, seed)
     if not training.data.X.any():
@@ -41,13 +48,14 @@ def fold(cohort: Cohort, options: Options, rng: np.random.Generator, *, validate
     if np.square(training.scores).mean() < 1e-8:
         raise ValueError("The covariates explain the response completely. Leave out the one that is confounded.")
     undecided = options.ranks is None or len(options.shrinkages) * len(options.penalties) > 1
-    search = Search(cohort, options, folds, seed) if validate or undecided else None
-    setting = search.chosen.setting if search else default_setting(options)
-    fit = _normalized(training.fit(setting), training, cohort.response)
+    learner = Search(cohort, options, folds, seed) if validate or undecided else None
+    chosen = search(learner)[0] if learner else None
+    setting = chosen.setting if chosen else default_setting(options)
+    fit = _normalized(training.fit(setting), training, cohort.design.response)
     data = training.data
     factors = Factors(fit.left * data.row_factor[:, None], fit.right * data.column_factor[:, None], fit.objective)
     mean = np.stack([cohort.X[seen, row].mean(axis=0, dtype=float) for row, seen in enumerate(cohort.observed.T)])
-    return Folding(factors, fit, mean, setting, training, search)
+    return Folding(factors, fit, mean, setting, training, learner, chosen)
 
 
 def _normalized(fit: Factors, training: Training, response: np.ndarray) -> Factors:

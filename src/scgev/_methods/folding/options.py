@@ -11,7 +11,7 @@ from ..._linalg import require_memory
 type Method = Literal["sir", "save", "dr", "opg", "mave"]
 
 LOCAL_METHODS = ("opg", "mave")
-MIN_UNITS = 6
+MIN_SAMPLES = 4
 _MAX_LOCAL_ENTRIES = 400
 _MAX_FULL_ENTRIES = 1_000
 _MAX_DECOMPOSED = 6_000

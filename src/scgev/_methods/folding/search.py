@@ -1,12 +1,15 @@
 """Cross-validation of the shrinkage, the penalty and both ranks."""
 
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
 
+from ..._validate.evidence import best_scale
+from ..._validate.search import Family
+from ..._validate.smoother import Smoother
 from .cohort import Cohort
 from .factors import Factors
-from .head import calibrating_slope, fit_head
 from .options import Options, Setting
 from .training import Training
 
@@ -16,38 +19,39 @@ _SMALLEST_GAIN = 0.005  # of the variance of the response scores
 
 @dataclass
 class Trial:
-    """One setting's fit in each fold, its held-out predictions, and each unit's share of their squared error."""
+    """One setting's fit in each fold, its held-out predictions, and each unit's relative squared error."""
 
     setting: Setting
     fits: list[Factors]
     predicted: np.ndarray
     errors: np.ndarray
 
-    def beats(self, other: Trial) -> bool:
-        """Whether the error is lower by more than the standard error of the paired difference."""
-        gain = other.errors - self.errors
-        return bool(gain.sum() > gain.std(ddof=1) * np.sqrt(len(gain)) + _SMALLEST_GAIN)
-
 
 class Search:
-    """Leaves the default of each parameter only for a clear gain, then climbs through the ranks in the same way."""
+    """Folding's `Learner`. Leaves the default of each parameter only for a clear gain, then climbs the ranks."""
 
     def __init__(self, cohort: Cohort, options: Options, folds: np.ndarray, seed: int) -> None:
-        self._cohort, self._options, self._seed = cohort, options, seed
+        self._cohort, self._options, self._seed, self.folds = cohort, options, seed, folds
         self.splits = [Training(cohort, options, folds != fold, folds, seed) for fold in np.unique(folds)]
         self.observed = np.empty_like(self.splits[0].scores)
         for split in self.splits:
             self.observed[~split.train] = split.scores[~split.train]
         self.trials: dict[Setting, Trial] = {}
-        start = default_setting(options)
-        shrinkage = self._best(start, [replace(start, shrinkage=value) for value in options.shrinkages]).shrinkage
-        penalty = self._best(start, [replace(start, penalty=value) for value in options.penalties]).penalty
-        # No result has guided the choice of these settings, so their mean can be tested without a correction.
-        self.unselected = np.mean([trial.predicted for trial in self.trials.values()], axis=0)
-        setting = Setting(start.ranks, shrinkage, penalty)
-        while options.ranks is None and (larger := self._best(setting, self._larger(setting))) != setting:
-            setting = larger
-        self.chosen = self._trial(setting)
+
+    def families(self, best: Callable[[], Trial]) -> Iterator[Family[Trial]]:
+        """Yield the default, other shrinkages, other penalties, and larger ranks for as long as one wins."""
+        options = self._options
+        yield self._family([default_setting(options)])
+        yield self._family([replace(best().setting, shrinkage=value) for value in options.shrinkages])
+        yield self._family([replace(best().setting, penalty=value) for value in options.penalties])
+        last = None
+        while options.ranks is None and best().setting != last and (larger := self._larger(last := best().setting)):
+            # One at a time, so that both ranks rise only if that beats raising either.
+            yield from (self._family([setting]) for setting in larger)
+
+    def _family(self, settings: list[Setting]) -> Family[Trial]:
+        trials = [self._trial(setting) for setting in settings]
+        return Family(trials.__getitem__, np.array([trial.errors for trial in trials]), 1.0, _SMALLEST_GAIN)
 
     def _larger(self, setting: Setting) -> list[Setting]:
         (d, r), (_, p, q) = setting.ranks, self._cohort.X.shape
@@ -59,23 +63,19 @@ class Search:
             and columns <= min(q, _MAX_RANK, n_targets * rows, self._options.budget or q)
         ]
 
-    def _best(self, current: Setting, rivals: list[Setting]) -> Setting:
-        best = self._trial(current)
-        for trial in map(self._trial, rivals):
-            if trial.beats(best):
-                best = trial
-        return best.setting
-
     def _trial(self, setting: Setting) -> Trial:
         if setting not in self.trials:
             fits, predicted = [split.fit(setting) for split in self.splits], np.empty_like(self.observed)
             for split, fit in zip(self.splits, fits, strict=True):
                 scores, train = fit.scores(split.data.X), split.train
                 rng = np.random.default_rng(self._seed)
-                head = fit_head(scores[train], split.scores[train], linear=self._options.method == "sir", rng=rng)
-                predicted[~train] = head.predict(scores[~train])
-            squares = np.square(self.observed - calibrating_slope(self.observed, predicted) * predicted).sum(axis=1)
-            errors = np.bincount(self._cohort.units, squares) / np.square(self.observed).sum()
+                smoother = Smoother.of(
+                    scores[train], split.scores[train], linear=self._options.method == "sir", rng=rng
+                )
+                predicted[~train] = smoother.predict(scores[~train])
+            squares = np.square(self.observed - best_scale(self.observed, predicted) * predicted).sum(axis=1)
+            errors = np.bincount(self._cohort.design.units, squares)
+            errors *= len(errors) / np.square(self.observed).sum()
             self.trials[setting] = Trial(setting, fits, predicted, errors)
         return self.trials[setting]
 

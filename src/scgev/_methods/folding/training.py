@@ -19,15 +19,15 @@ _UNITS_PER_SCORE = 25
 
 def code_response(cohort: Cohort, options: Options) -> tuple[np.ndarray, np.ndarray]:
     """Return the whitened response scores and each sample's slice."""
-    if cohort.nominal:
-        return class_scores(cohort.response).astype(float), cohort.response
-    affordable = (cohort.units.max() + 1) // _UNITS_PER_SCORE
-    slices = slice_response(cohort.response, options.n_slices or int(np.clip(affordable, 2, 5)))
+    if cohort.design.kind == "nominal":
+        return class_scores(cohort.design.response).astype(float), cohort.design.response
+    affordable = (cohort.design.units.max() + 1) // _UNITS_PER_SCORE
+    slices = slice_response(cohort.design.response, options.n_slices or int(np.clip(affordable, 2, 5)))
     if options.method in LOCAL_METHODS:
-        return spline_scores(cohort.response, 1), slices
+        return spline_scores(cohort.design.response, 1), slices
     if options.n_slices:
         return class_scores(slices).astype(float), slices
-    return spline_scores(cohort.response, int(np.clip(affordable, 1, 4))), slices
+    return spline_scores(cohort.design.response, int(np.clip(affordable, 1, 4))), slices
 
 
 class Training:
@@ -40,7 +40,7 @@ class Training:
         if options.method != "sir":
             borrow_missing_rows(self.data.X, cohort.observed, folds, rng)
         scores, self._slices = code_response(cohort, options)
-        self.scores = residualize(scores, cohort.basis, train)
+        self.scores = residualize(scores, cohort.design.basis, train)
         self._anchors = rng.permutation(train.sum())[:MAX_ANCHORS]
         self._samples = self.data.X[train]
         self._axes = Axes(self._samples) if options.separable else None

@@ -1,0 +1,114 @@
+"""Whether new cells are like any labelled ones. A classifier alone is confident about types that it never saw.
+
+The genes that mark an unseen type are in no panel, and one cell shows too few of them. So new cells are pooled into
+small clusters, and each cluster's mean is compared with its predicted class on every feature.
+"""
+
+from dataclasses import dataclass
+from typing import Annotated
+
+import numpy as np
+from scipy.cluster.vq import vq
+from scipy.special import expit
+
+from .._linalg import Matrix, reciprocal
+from .._linalg.whitening import whitening
+from .._records import Record
+from .class_moments import ClassMoments
+from .sample_moments import centred_within, unit_means
+
+_MAX_CELLS = 4000  # that give the axes, or the clusters
+_MAX_FEATURES = 5000
+_N_AXES = 20  # of the variation within classes, which is not news
+_N_COMPONENTS = 30  # in which new cells are clustered
+_ROUNDS = 3
+# The rest were set on the six sets of benchmarks/confidence.py.
+_VARIANCE_FLOOR = 0.15  # of the mean variance: a gene that a class never shows is not infinitely telling
+_CHOSEN = 10  # summed over features, what clustering finds in noise
+_USUAL = 0.01  # the distance of a known type in the reference's own batches
+_SHIFTED = 1.8  # and in another batch, as a multiple of the query's lower quartile
+_STEEPNESS = 10
+
+
+@dataclass(frozen=True)
+class Familiar(Record):
+    """The labelled classes' moments on the `watched` features, and the axes along which all of them vary."""
+
+    watched: Annotated[np.ndarray, "watched"]
+    classes: ClassMoments
+    axes: Annotated[np.ndarray, "watched axes"]
+    #: The distance that a known class may have.
+    usual: float = _USUAL
+
+    @staticmethod
+    def of(X: Matrix, codes: np.ndarray, order: np.ndarray, classes: ClassMoments | None = None) -> Familiar:
+        """Describe the labelled rows X. `order` is a random permutation of them."""
+        classes = classes or ClassMoments.of(X, codes)
+        watched = np.sort(np.argsort(-classes.pooled - classes.means.var(axis=0), kind="stable")[:_MAX_FEATURES])
+        # A class of a few cells takes its spread from the others.
+        variances = ((classes.sizes[:, None] - 1) * classes.variances + classes.pooled) / classes.sizes[:, None]
+        means, variances = (own[:, watched].astype(np.float32) for own in (classes.means, variances))
+        classes = ClassMoments(means, variances, classes.sizes)
+        rows = np.sort(order[:_MAX_CELLS])
+        scale = np.sqrt(classes.pooled + _VARIANCE_FLOOR * classes.pooled.mean())
+        Z = X.select(rows, watched).loaded().standardized(classes.means.mean(axis=0), scale)
+        axes = _leading_axes(Z, codes[rows], min(_N_AXES, len(watched) // 4, len(rows) // 4))
+        return Familiar(watched, classes, axes.astype(np.float32))
+
+    def chance_known(self, X: Matrix, present: np.ndarray, guesses: np.ndarray, order: np.ndarray) -> np.ndarray:
+        """Return each row's chance of being of a known class, given its predicted one.
+
+        The columns of X are the features `present` among the fit's, and `order` is a random permutation of its rows.
+        """
+        _, columns, watched = np.intersect1d(present, self.watched, return_indices=True)
+        if len(columns) == 0 or not self.classes.pooled.any():
+            return np.ones(len(guesses))
+        X, rows = X.select(columns=columns), np.sort(order[:_MAX_CELLS])
+        sample = X.select(rows).loaded()
+        clusters = _clusters(X, sample, rows, order)
+        votes = unit_means(np.eye(len(self.classes.sizes))[guesses[rows]], clusters[rows]).argmax(axis=1)
+        found = ClassMoments.of(sample, clusters[rows])
+        distances, resemblance = self._distances(found, votes, watched)
+        # Another batch moves every cluster. That is an excuse only as far as the clusters resemble their classes.
+        shift = np.quantile(distances[clusters[rows]], 0.25).clip(min=0) * np.clip(resemblance, 0, 1)
+        excess = (distances - 0.5 / found.sizes).clip(min=1e-9) / (self.usual + _CHOSEN / len(columns) + _SHIFTED * shift)
+        return expit(-_STEEPNESS * np.log(excess))[clusters]
+
+    def _distances(self, found: ClassMoments, votes: np.ndarray, watched: np.ndarray) -> tuple[np.ndarray, float]:
+        """Return each cluster's mean squared difference from its class, net of noise, and the layouts' likeness."""
+        known, sizes = self.classes, found.sizes[:, None]
+        expected, spread = known.means[:, watched][votes], known.variances[:, watched][votes]
+        variances = ((sizes - 1) * found.variances + spread) / sizes
+        floor = _VARIANCE_FLOOR * known.pooled.mean()
+        scale, axes = np.sqrt(known.pooled[watched] + floor), self.axes[watched]
+        residuals = (found.means - expected) / scale
+        residuals = (residuals - np.linalg.lstsq(axes, residuals.T)[0].T @ axes.T) * scale
+        noise = variances / sizes + spread / known.sizes[votes, None]
+        distances = ((residuals**2 - noise) / ((spread + variances) / 2 + floor)).mean(axis=1)
+        ours, theirs = ((own - found.sizes @ own / sizes.sum()) / scale for own in (found.means, expected))
+        return distances, float((sizes * ours * theirs).sum() / ((sizes * theirs**2).sum() + 1e-9))
+
+
+def _leading_axes(Z: Matrix, groups: np.ndarray, n_axes: int) -> np.ndarray:
+    """Return about the leading principal axes of the rows, each centred within its group."""
+    axes = np.random.default_rng(0).standard_normal((Z.shape[1], n_axes))
+    for _ in range(_ROUNDS):
+        if not axes.any():
+            break
+        axes = Z.tdot(centred_within(Z.dot(axes), groups))
+        axes = axes @ whitening(axes.T @ axes)
+    return axes
+
+
+def _clusters(X: Matrix, sample: Matrix, rows: np.ndarray, order: np.ndarray) -> np.ndarray:
+    """Cluster the `sample`, which is those `rows`, by direction from its mean, and let all rows join the nearest."""
+    mean = sample.moments().mean
+    axes = _leading_axes(sample.standardized(mean), np.zeros(len(rows), int), min(_N_COMPONENTS, *sample.shape))
+    if not axes.any():
+        return np.zeros(len(order), int)
+    points = X.standardized(mean).dot(axes)
+    points *= reciprocal(np.linalg.norm(points, axis=1))[:, None].astype(np.float32)
+    centres = points[order[: max(int(0.6 * len(rows) ** 0.5), 1)]]
+    for _ in range(10):
+        centres = unit_means(points[rows], np.unique(vq(points[rows], centres)[0], return_inverse=True)[1])
+    return vq(points, centres[np.unique(vq(points[rows], centres)[0])])[0].astype(int)
