@@ -62,7 +62,7 @@ def _restored(hint: Any, value: Any, path: str, lengths: dict[str, int]) -> Any:
         return _array(value, arguments[1].split(), path, lengths)
     is_record = isinstance(hint, type) and issubclass(hint, Record)
     expected = Mapping if is_record or origin in (list, dict) else {int: Real, float: Real, str: str}.get(hint, object)
-    if not isinstance(value, expected):
+    if not issubclass(type(value), expected):
         raise IncompleteFitError(path, f"is a {type(value).__name__}")
     if origin is list:
         return [_entry(arguments[0], value, str(number), path, {}) for number in range(len(value))]

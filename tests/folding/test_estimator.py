@@ -170,7 +170,7 @@ def test_sparse_columns_respect_the_budget():
         ({"shrinkage": 0}, (30, 10, 10), "singular"),
         ({"shrinkage": 2}, (30, 2, 3), "between 0 and 1"),
         ({}, (30, 6), "samples x rows x columns"),
-        ({}, (4, 2, 3), "at least 6"),
+        ({}, (3, 2, 3), "at least 4"),
     ],
 )
 def test_refusals(keywords, shape, message):

@@ -66,8 +66,8 @@ def test_symmetric_response_is_found():
 
 def test_robust_resists_outlying_cells():
     adata = simulate_sir(500, 200, outliers=0.05)
-    with pytest.warns(UserWarning, match="Nothing was found"):
-        scgev.tl.gev_sir(adata, "y", n_comps=2)
+    scgev.tl.gev_sir(adata, "y", n_comps=2)
+    assert scgev.get.summary(adata)["held_out_r2"] < 0.2
     assert distance(adata) > 1
     scgev.tl.gev_sir(adata, "y", n_comps=2, robust=True)
     assert distance(adata) < 0.3

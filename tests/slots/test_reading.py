@@ -83,8 +83,14 @@ def test_the_coarsest_unit_that_fixes_the_response_is_the_sample():
         sample=list("aabbccdd"), Donor=list("xxxxyyyy"), age=[1] * 4 + [2] * 4, day=[1, 1, 2, 2] * 2, z=range(8)
     )
     rows, rng = np.arange(8), np.random.default_rng(0)
-    found = [_slots.read_study(adata, rows, _slots.read_response(adata, key), rng).design for key in ("age", "day", "z")]
-    assert [(design.unit, design.scheme) for design in found] == [("Donor", "between"), ("Donor", "within"), ("cell", "rows")]
+    found = [
+        _slots.read_study(adata, rows, _slots.read_response(adata, key), rng).design for key in ("age", "day", "z")
+    ]
+    assert [(design.unit, design.scheme) for design in found] == [
+        ("Donor", "between"),
+        ("Donor", "within"),
+        ("cell", "rows"),
+    ]
 
 
 @pytest.mark.parametrize("modality", ["rna", "atac"])

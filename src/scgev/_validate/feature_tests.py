@@ -40,9 +40,13 @@ class Associations(Record):
         """Stack several sets of blocks, each under one more label."""
         sizes = [len(part.freedom) for part in parts]
         inner = {name: np.concatenate([part.labels[name] for part in parts]) for name in parts[0].labels}
-        effect, stat, freedom = (np.concatenate([getattr(part, name) for part in parts]) for name in ("effect", "stat", "freedom"))
+        effect, stat, freedom = (
+            np.concatenate([getattr(part, name) for part in parts]) for name in ("effect", "stat", "freedom")
+        )
         return Associations(
-            effect, stat, freedom,
+            effect,
+            stat,
+            freedom,
             {name: np.repeat(own, sizes) for name, own in labels.items()} | inner,
             next((part.reason for part in parts if part.reason), None),
         )

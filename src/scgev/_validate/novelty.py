@@ -71,7 +71,9 @@ class Familiar(Record):
         distances, resemblance = self._distances(found, votes, watched)
         # Another batch moves every cluster. That is an excuse only as far as the clusters resemble their classes.
         shift = np.quantile(distances[clusters[rows]], 0.25).clip(min=0) * np.clip(resemblance, 0, 1)
-        excess = (distances - 0.5 / found.sizes).clip(min=1e-9) / (self.usual + _CHOSEN / len(columns) + _SHIFTED * shift)
+        excess = (distances - 0.5 / found.sizes).clip(min=1e-9) / (
+            self.usual + _CHOSEN / len(columns) + _SHIFTED * shift
+        )
         return expit(-_STEEPNESS * np.log(excess))[clusters]
 
     def _distances(self, found: ClassMoments, votes: np.ndarray, watched: np.ndarray) -> tuple[np.ndarray, float]:

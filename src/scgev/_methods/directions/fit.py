@@ -13,7 +13,7 @@ from ..._solve.gram_rows import submatrix
 from ..._validate import feature_tests
 from ..._validate.class_moments import ClassMoments
 from ..._validate.design import Design
-from ..._validate.evidence import Evidence, Features, weigh
+from ..._validate.evidence import Evidence, weigh
 from ..._validate.head import Head, Prediction
 from ..._validate.linear import LinearFit
 from ..._validate.novelty import Familiar

@@ -16,7 +16,9 @@ def estimable_rows(cohort: Cohort) -> np.ndarray:
     for seen in cohort.observed.T:
         counts = np.unique(cohort.design.response[seen], return_counts=True)[1]
         # In a cohort of some size, a slope from a handful of samples would only add noise.
-        estimable.append((counts >= least).sum() >= 2 and seen.sum() >= np.clip(len(seen) - 2, MIN_SAMPLES, _MIN_IN_COHORT))
+        estimable.append(
+            (counts >= least).sum() >= 2 and seen.sum() >= np.clip(len(seen) - 2, MIN_SAMPLES, _MIN_IN_COHORT)
+        )
     return np.array(estimable)
 
 
