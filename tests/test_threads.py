@@ -39,8 +39,8 @@ def on_one_and_two_threads(call):
 @pytest.mark.parametrize("convert", [np.asarray, sparse.csr_matrix])
 @pytest.mark.parametrize("tool", TOOLS, ids=lambda tool: tool.key)
 def test_tools(tool, convert, small_blocks, monkeypatch):
-    for name in ("moments._MIN_WORK", "holdout._MIN_LOGITS", "cca.fit._MIN_PAIRS"):
-        monkeypatch.setattr(f"scgev._methods.directions.{name}_FOR_THREADS", 0)
+    for name in ("_solve.moments._MIN_WORK", "_methods.directions.holdout._MIN_LOGITS", "_methods.cca.fit._MIN_PAIRS"):
+        monkeypatch.setattr(f"scgev.{name}_FOR_THREADS", 0)
     adata = tool.data()
     adata.X = convert(adata.X)
     tool.assert_same(*on_one_and_two_threads(lambda: tool.scores(adata.copy())))

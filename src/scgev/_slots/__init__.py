@@ -9,9 +9,9 @@ from .design import Study, VariesBy, read_study, with_depth
 from .fits import FORMAT_VERSION, Fit, Keys, make_fit, read_fit, slot_keys
 from .groups import Groups, read_groups
 from .query import QueryAssay, read_query
+from .responses import Response, find_response, read_response
 from .stale import stale_after_projection
 from .writing import Projection, Slots, assay_slots, label_column, prepare, removals, spread, write
-from .responses import Response, find_response, read_response
 
 __all__ = [
     "AUTO",
@@ -55,8 +55,8 @@ __all__ = [
     "read_mask_obs",
     "read_query",
     "read_response",
-    "removals",
     "read_study",
+    "removals",
     "require_data",
     "score_cell_cycle",
     "shared_cells",

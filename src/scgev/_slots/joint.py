@@ -14,9 +14,9 @@ from .assays import Assay, MaskVar, PerModality, read_assays
 from .columns import Data, has_column, read_embedding, read_graph
 from .cycle import read_cell_cycle
 from .depth import read_depth
-from .groups import read_groups
 from .feature_graph import read_feature_graph
 from .fits import Fit
+from .groups import read_groups
 from .modalities import choose_modalities, list_modalities
 from .query import QueryAssay, read_query
 from .writing import Projection, label_column, spread

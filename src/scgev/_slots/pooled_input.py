@@ -49,7 +49,8 @@ def embedding_assay(data: Data, key: str, device: str) -> Assay:
     holder = AnnData(shape=(0, values.shape[1]))
     holder.var_names = [f"dimension{number}" for number in range(1, values.shape[1] + 1)]
     source = Modality(key, "other", holder, None, cells, np.arange(values.shape[1]))
-    return Assay(source, Matrix(values[cells], device), cells, source.columns, None)
+    matrix = Matrix(values[cells], device)
+    return Assay(source, matrix, cells, source.columns, None, matrix)
 
 
 def told_to_embedding(data: Data, key: str, columns: Iterable[str]) -> dict[str, str | np.ndarray]:

@@ -231,7 +231,9 @@ def project(query: Data, fit: Fit, *, layer: PerModality[str | None], device: st
     check_pseudobulk(query)
     model, rows = LinearFit.from_record(fit["model"]), fit["grid"]["rows"]
     importance, mean = model.panel.importance(len(rows)), fit["mean"][rows, fit["grid"]["columns"]]
-    (found,) = _slots.read_query(query, [fit["assay"]], importance=[importance], layer=layer, device=device)
+    (found,) = _slots.read_query(
+        query, [fit["assay"]], importance=[importance], layer=layer, device=device, min_overlap=0
+    )
     assert found is not None
     require_enough(model.panel, [found], [len(rows)])
 

@@ -219,7 +219,9 @@ def project(query: Data, fit: Fit, *, layer: PerModality[str | None], device: st
         [fit[side]["assay"] for side in _SIDES],
     )
     importance = [panel.importance(len(record["var_names"])) for panel, record in zip(panels, records, strict=True)]
-    found = _slots.read_query(query, records, importance=importance, layer=layer, device=device, optional=True)
+    found = _slots.read_query(
+        query, records, importance=importance, layer=layer, device=device, optional=True, min_overlap=0
+    )
     scored = {}
     for side, panel, own, weights in zip(_SIDES, panels, found, importance, strict=True):
         if own is not None:

@@ -118,7 +118,12 @@ def read_like(
     records = [fit["assays"][number] for number in sorted(fit["assays"], key=int)]
     sizes = [len(record["var_names"]) for record in records]
     found = _slots.read_query(
-        query, records, importance=np.split(importance, np.cumsum(sizes)[:-1]), layer=layer, device=device
+        query,
+        records,
+        importance=np.split(importance, np.cumsum(sizes)[:-1]),
+        layer=layer,
+        device=device,
+        min_overlap=0,
     )
     return [own for own in found if own is not None], sizes
 
