@@ -10,7 +10,6 @@ from .._linalg import Matrix
 from .._validate.head import Prediction
 from .._validate.linear import LinearFit
 from .._validate.novelty import Familiar
-from .._validate.panel import Panel
 from .columns import Data, names_of
 from .design import shuffled
 from .query import QueryAssay
@@ -39,13 +38,6 @@ def measured_alike(n_obs: int, found: Sequence[QueryAssay], sizes: Sequence[int]
         had = [(parts[k][number - 1], starts[k]) for k, number in enumerate(patterns[:, cells[0]]) if number]
         matrix = Matrix.hstack([part.assay.on(cells).matrix for part, _ in had])
         yield Measured(cells, matrix, np.concatenate([start + part.present for part, start in had]))
-
-
-def require_enough(panel: Panel, found: Sequence[QueryAssay], sizes: Sequence[int]) -> None:
-    """Refuse a query in which a modality lacks too much. A cell without a whole modality only loses confidence."""
-    for own, size, start in zip(found, sizes, np.cumsum([0, *sizes]), strict=False):
-        for part in own.parts():
-            panel.require_enough(start + np.setdiff1d(np.arange(size), part.present))
 
 
 def predict_cells(

@@ -1,6 +1,6 @@
 """Reading a query as a fit needs it: the same features, prepared in the same way."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial, reduce
 from typing import Any
@@ -55,12 +55,14 @@ def read_query(
     prefer_counts: bool = False,
     optional: bool = False,
     min_overlap: float = MIN_OVERLAP,
+    require_enough: Callable[[int, np.ndarray], None] | None = None,
 ) -> list[QueryAssay | None]:
     """Find and align the query's matrix for each `Assay.record`, and prepare it as the reference's was.
 
     ``importance`` weighs each recorded feature; one of weight 0 is not needed. Cells with less than ``min_overlap`` of
-    that weight are an error, so a method with a rule of its own passes 0. With ``optional``, a modality that the query
-    lacks gives None. ``prefer_counts`` looks in ``layers["counts"]`` first where the fit was made on counts.
+    that weight are an error, unless ``require_enough(record's number, features absent)`` decides that. With
+    ``optional``, a modality that the query lacks gives None. ``prefer_counts``
+    looks in ``layers["counts"]`` first where the fit was made on counts.
     """
     stored = [own if isinstance(own, AssayRecord) else AssayRecord.from_record(own) for own in records]
     available = list_modalities(query, split=not stored[0].is_whole_object)
@@ -85,9 +87,12 @@ def read_query(
         empty.append(blank)
     if len(stored) > 1:
         found = _without_blank_batches(found, empty, optional)
-    for parts, record, weight in zip(found, stored, weights, strict=True):
+    for number, (parts, record, weight) in enumerate(zip(found, stored, weights, strict=True)):
+        if require_enough:
+            for part in parts:
+                require_enough(number, np.setdiff1d(np.arange(len(weight)), part.present))
         if parts:
-            _report_missing(parts, record, weight, min_overlap)
+            _report_missing(parts, record, weight, 0 if require_enough else min_overlap)
     return [_joined(parts) if parts else None for parts in found]
 
 

@@ -21,7 +21,7 @@ from .._methods.folding.model import linear_fit
 from .._methods.folding.options import MIN_SAMPLES, Method, resolve_options
 from .._slots import AUTO, Assay, Data, Fit, Key, MaskVar, PerModality, Projection, Slots, Study, public, spread
 from .._slots.grids import Grid, check_pseudobulk, check_response, read_grid, read_n_cells, read_observed, read_sums
-from .._slots.predictions import Measured, measured_alike, predict_cells, projection, require_enough
+from .._slots.predictions import Measured, measured_alike, predict_cells, projection
 from .._slots.units import to_log2
 from .._validate.linear import LinearFit
 
@@ -232,10 +232,14 @@ def project(query: Data, fit: Fit, *, layer: PerModality[str | None], device: st
     model, rows = LinearFit.from_record(fit["model"]), fit["grid"]["rows"]
     importance, mean = model.panel.importance(len(rows)), fit["mean"][rows, fit["grid"]["columns"]]
     (found,) = _slots.read_query(
-        query, [fit["assay"]], importance=[importance], layer=layer, device=device, min_overlap=0
+        query,
+        [fit["assay"]],
+        importance=[importance],
+        layer=layer,
+        device=device,
+        require_enough=lambda _, absent: model.panel.require_enough(absent),
     )
     assert found is not None
-    require_enough(model.panel, [found], [len(rows)])
 
     def filled(part: Measured) -> Measured:
         groups, positions = np.unique(rows[part.present], return_inverse=True)

@@ -12,7 +12,7 @@ from .._methods.cca.fit import CCAFit, CCAOptions, fit_cca
 from .._slots import AUTO, Assay, Data, Fit, Key, MaskVar, PerModality, Projection, Slots, public
 from .._slots.assays import for_each
 from .._slots.modalities import choose_modalities, list_modalities
-from .._slots.predictions import measured_alike, require_enough
+from .._slots.predictions import measured_alike
 from .._slots.units import to_log2, warn_of_counts
 from .._validate.panel import Panel
 
@@ -206,9 +206,9 @@ def _placed(data: Data, scored: dict[str, tuple[Assay, np.ndarray]]) -> Projecti
         total = total + _slots.spread(own, assay.cells, data.n_obs, 0)
         count[assay.cells] += 1
         if assay.modality is not None:
-            in_modalities[assay.modality] = own
+            in_modalities[assay.modality] = _slots.spread(own, assay.cells, data.n_obs)[assay.source.cells]
         elif not assay.source.is_whole_object:
-            beside[side] = own
+            beside[side] = _slots.spread(own, assay.cells, data.n_obs)
     return Projection(total / np.where(count > 0, count, np.nan), extra_obsm=beside, modality_scores=in_modalities)
 
 
@@ -220,12 +220,17 @@ def project(query: Data, fit: Fit, *, layer: PerModality[str | None], device: st
     )
     importance = [panel.importance(len(record["var_names"])) for panel, record in zip(panels, records, strict=True)]
     found = _slots.read_query(
-        query, records, importance=importance, layer=layer, device=device, optional=True, min_overlap=0
+        query,
+        records,
+        importance=importance,
+        layer=layer,
+        device=device,
+        optional=True,
+        require_enough=lambda side, absent: panels[side].require_enough(absent),
     )
     scored = {}
     for side, panel, own, weights in zip(_SIDES, panels, found, importance, strict=True):
         if own is not None:
-            require_enough(panel, [own], [len(weights)])
             scores = np.zeros((query.n_obs, panel.weights.shape[1]), np.float32)
             for group in measured_alike(query.n_obs, [own], [len(weights)]):
                 scores[group.cells] = panel.transform(group.matrix, group.present)[0]

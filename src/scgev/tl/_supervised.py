@@ -12,10 +12,11 @@ from .._methods.directions.fit import Directions, fit_directions
 from .._methods.directions.settings import Settings
 from .._slots import Assay, Data, Fit, Keys, PerModality, Projection, QueryAssay, Response, Slots, Study
 from .._slots.assays import for_each
-from .._slots.predictions import measured_alike, predict_cells, projection, require_enough
+from .._slots.predictions import measured_alike, predict_cells, projection
 from .._slots.units import to_log2, warn_of_counts
 from .._solve.budget import Budget, default_budget
 from .._validate.linear import LinearFit
+from .._validate.panel import Panel
 
 
 def read_supervised(
@@ -112,18 +113,19 @@ def fit_and_write(
 
 
 def read_like(
-    query: Data, fit: Fit, importance: np.ndarray, layer: PerModality[str | None], device: str
+    query: Data, fit: Fit, panel: Panel, layer: PerModality[str | None], device: str
 ) -> tuple[list[QueryAssay], list[int]]:
     """Read a query's modalities as the fit's, and return the number of features that the fit has of each."""
     records = [fit["assays"][number] for number in sorted(fit["assays"], key=int)]
     sizes = [len(record["var_names"]) for record in records]
+    starts = np.cumsum([0, *sizes])
     found = _slots.read_query(
         query,
         records,
-        importance=np.split(importance, np.cumsum(sizes)[:-1]),
+        importance=np.split(panel.importance(starts[-1]), starts[1:-1]),
         layer=layer,
         device=device,
-        min_overlap=0,
+        require_enough=lambda number, absent: panel.require_enough(starts[number] + absent),
     )
     return [own for own in found if own is not None], sizes
 
@@ -131,8 +133,7 @@ def read_like(
 def project(query: Data, fit: Fit, *, layer: PerModality[str | None], device: str) -> Projection:
     """Score and predict new cells."""
     model = LinearFit.from_record(fit["model"])
-    found, sizes = read_like(query, fit, model.panel.importance(len(fit["mean"])), layer, device)
-    require_enough(model.panel, found, sizes)
+    found, sizes = read_like(query, fit, model.panel, layer, device)
     scores, prediction = predict_cells(query, model, measured_alike(query.n_obs, found, sizes))
     return projection(scores[:, : fit["params"]["n_comps"]], prediction, fit["params"]["response_kind"], fit["levels"])
 
