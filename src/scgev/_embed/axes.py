@@ -15,7 +15,7 @@ def discounting(nuisance: Tensor, level: Tensor) -> Tensor:
 
 
 def type_metric(values: Tensor, labels: Tensor, strength: float) -> Tensor:
-    """Shorten the directions along which known types vary most, so that what sets any type apart stands out.
+    """Shorten the directions in which known types vary by more than 1 / ``strength`` of the variance between them.
 
     The map keeps the total variance. Without labels it is the identity.
     """
@@ -27,7 +27,7 @@ def type_metric(values: Tensor, labels: Tensor, strength: float) -> Tensor:
     total, sums = own.T @ own, members.T @ own
     within = total - sums.T @ (sums / members.sum(dim=0)[:, None])
     strength *= len(own) / (len(own) + _CELLS_PER_COMPONENT * width)
-    metric = discounting(strength * within, within.square().sum() / (within.trace().abs() + _TINY))
+    metric = discounting(strength * within, (total - within).trace().clamp(min=total.trace() / 20))
     return metric * ((total.trace() + _TINY) / ((metric @ total @ metric).trace() + _TINY)).sqrt()
 
 

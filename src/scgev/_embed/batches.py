@@ -14,11 +14,11 @@ from .settings import Settings
 
 # Unit length, and the damping of outlying offsets, leave a remainder that fine clusters find.
 _LAST_ROUNDS = (1.0, 1.0)
-_N_VOTERS = 15
+_N_VOTERS = 8
 # A cell is of a type of its batch alone where other batches are this much rarer around it than is usual for its batch,
 _APART = 0.6
 # provided that a plain shift mixes that batch at least this well.
-_MIXED = 0.7
+_MIXED = 0.5
 
 
 def combine(columns: np.ndarray) -> np.ndarray:
@@ -36,7 +36,7 @@ def correct(
     if not settings.batch_offsets:
         return features
     if not settings.adaptive_batches:
-        return remove_offsets(features, combine(columns), rng, onto_first=onto_first, temperature=settings.temperature)
+        return remove_offsets(features, combine(columns), rng, onto_first=onto_first, temperature=settings.temperature, damp_outliers=True)
     for batches in sorted((combine(column[:, None]) for column in columns.T), key=np.max):
         groups = _pool(features, batches, onto_first)
         if groups.any():

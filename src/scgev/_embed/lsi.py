@@ -63,9 +63,12 @@ def reduce_modality(view: View, settings: Settings, rng: np.random.Generator) ->
     # Units of the noise also weigh the modalities.
     signal = variances / variances[-1] - 1
     signal = signal[: max(1, np.count_nonzero(signal > _MIN_SIGNAL))].clip(min=_MIN_SIGNAL)
+    worth = float((signal**2 / (1 + signal)).sum())
     factors, shrinkage = np.ones(svd.rank), np.ones(svd.rank)
     if settings.denoise:
-        factors = np.sqrt((signal / np.sqrt(1 + signal) if settings.flatten else signal) / variances[: len(signal)])
+        damped = signal / np.sqrt(1 + signal) if settings.flatten else signal
+        # Damping must not raise a weak modality towards a strong one.
+        factors = np.sqrt(damped * (worth / damped.sum()) / variances[: len(signal)])
         shrinkage = _shrinkage(variances, moments.variance.sum(), shape)
     kept, factors = len(factors), factors.astype(np.float32)
     recipe = {
@@ -75,7 +78,6 @@ def reduce_modality(view: View, settings: Settings, rng: np.random.Generator) ->
         "loadings": svd.loadings[:, :kept] * factors,
         "shrinkage": shrinkage[:kept],
     }
-    worth = float((signal**2 / (1 + signal)).sum())
     return Reduction(svd.scores[:, :kept] * factors, fitted.weighted, moments.std, worth, recipe)
 
 

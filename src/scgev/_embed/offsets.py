@@ -44,6 +44,7 @@ def remove_offsets(
     onto_first: bool,
     rounds: tuple[float, ...] = ROUNDS,
     temperature: float = TEMPERATURE,
+    damp_outliers: bool = False,
 ) -> Tensor:
     """Move the batches onto their common mean in each cluster, or with ``onto_first`` onto batch 0.
 
@@ -70,7 +71,7 @@ def remove_offsets(
         membership = _membership(corrected, directions, center @ directions + _half_squares(centroids), temperature)
         # Earlier rounds only improve the clusters; the last removes what the one before it left.
         start = corrected if number == len(rounds) else features
-        corrected = _subtract_offsets(start, membership, sizes, onto_first)
+        corrected = _subtract_offsets(start, membership, sizes, onto_first, damp_outliers)
         weights, sampled = membership[sample], corrected[sample]
         fitted = weights @ cluster_means(weights, sampled)
         residuals = features[sample] - fitted
@@ -106,7 +107,7 @@ def _centroids(points: Tensor, previous: Tensor, n_clusters: int, temperature: f
     return centroids
 
 
-def _subtract_offsets(features: Tensor, membership: Tensor, sizes: list[int], onto_first: bool) -> Tensor:
+def _subtract_offsets(features: Tensor, membership: Tensor, sizes: list[int], onto_first: bool, damp_outliers: bool) -> Tensor:
     """Fit ``mean[batch, cluster] = center[cluster] + shift[batch] + interaction``, shrinking the last two."""
     by_batch = list(zip(membership.split(sizes), features.split(sizes), strict=True))
     counts = torch.stack([weights.sum(dim=0) for weights, _ in by_batch])[..., None]
@@ -123,10 +124,11 @@ def _subtract_offsets(features: Tensor, membership: Tensor, sizes: list[int], on
     within = (features.square().sum(dim=0) - (counts * means.square()).sum(dim=(0, 1))).clamp(min=0)
     between = counts * (counts * interactions.square()).sum(dim=(0, 1))
     interactions *= between / (between + within + _TINY)
-    # One far longer than the rest is more likely a cell type that only this batch has.
-    lengths = torch.linalg.vector_norm(interactions, dim=2, keepdim=True) + _TINY
-    typical = ((counts * lengths.log()).sum() / len(features)).exp()
-    offsets = shift + interactions / (1 + (lengths / (_OUTLYING * typical)) ** 4)
+    if damp_outliers:
+        lengths = torch.linalg.vector_norm(interactions, dim=2, keepdim=True) + _TINY
+        typical = ((counts * lengths.log()).sum() / len(features)).exp()
+        interactions /= 1 + (lengths / (_OUTLYING * typical)) ** 4
+    offsets = shift + interactions
     if onto_first:
         offsets = offsets - offsets[0]
     corrected = features.clone()

@@ -52,7 +52,7 @@ class Settings:
     #: Whether class probabilities follow each batch's own shares of the types.
     adapt_shares: bool = True
     #: How much the embedding discounts variation within the labelled types.
-    type_discount: float = 15.0
+    type_discount: float = 38.0
 
     def n_lsi(self, is_atac: bool) -> int:
         """Return the default number of a modality's components."""
