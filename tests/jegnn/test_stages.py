@@ -16,7 +16,7 @@ from sklearn.preprocessing import normalize
 
 from scgev import _embed
 from scgev._embed import backends
-from scgev._embed.cycle import with_cycle_share
+from scgev._embed.cycle import CycleShare, with_cycle_share
 from scgev._embed.fusion import fuse, fusion_covariance
 from scgev._embed.graph import cell_edges, convolve
 from scgev._embed.lsi import reduce_modality, reduce_query
@@ -56,8 +56,9 @@ def test_the_default_lsi_has_the_variance_of_the_signal_in_noise_units(rng):
     counts = rng.poisson(rng.gamma(1, 0.3, (200, 3)) @ rng.gamma(1, 1, (3, 40)) + 0.2)
     weighted = normalize(np.log1p(counts) * np.log1p(200 / (1 + (counts > 0).sum(axis=0))))
     variances = np.linalg.eigvalsh(np.cov(weighted.T))[::-1]
-    ratios = variances[:4] / variances[9]
-    assert_allclose(reduced(counts, "default", 10).scores.var(axis=0)[:4], (ratios - 1) / ratios**0.5, rtol=1e-3)
+    ratios = variances[variances > 1.05 * variances[9]] / variances[9]
+    damped, total = (ratios - 1) / ratios**0.5, ((ratios - 1) ** 2 / ratios).sum()
+    assert_allclose(reduced(counts, "default", 10).scores.var(axis=0), damped * total / damped.sum(), rtol=1e-3)
 
 
 def test_new_cells_score_as_strongly_as_the_fitted_ones_in_a_wide_matrix(rng):
@@ -162,7 +163,8 @@ def test_the_cycle_gets_the_share_of_variance_asked_for(rng):
     cycle = rng.normal(size=(500, 2))
     columns = np.c_[rng.normal(size=(500, 5)) + 0.4 * cycle[:, [0, 0, 0, 1, 1]], rng.normal(size=(500, 3)), cycle]
     columns -= columns.mean(axis=0)
-    axes = with_cycle_share(torch.tensor(columns).float(), torch.eye(10), cycle, np.zeros(500, int), 0.1).numpy()
+    wanted = CycleShare(np.arange(500), np.zeros(500, int), cycle, 0.1)
+    axes = with_cycle_share(torch.tensor(columns).float(), torch.eye(10), wanted).numpy()
 
     def share(values):
         return LinearRegression().fit(cycle, values).predict(cycle).var(axis=0).sum() / values.var(axis=0).sum()

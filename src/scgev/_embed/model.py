@@ -14,7 +14,7 @@ from torch.nn.functional import normalize
 from .axes import principal_axes, type_metric
 from .backends import Backend, in_float64
 from .batches import combine, correct
-from .cycle import with_cycle_share
+from .cycle import CycleShare, with_cycle_share
 from .familiarity import choose_landmarks, familiarity, sample_evenly
 from .graph import ComponentNodes, cell_edges, convolve, diffuse
 from .inputs import Cells, Context, Targets
@@ -49,7 +49,7 @@ class Plan:
 
     widths: Sequence[int]
     worths: Sequence[float]
-    cycle_share: float
+    cycle: CycleShare | None
 
 
 def fit_model(
@@ -107,10 +107,10 @@ def fit_model(
     if settings.residual:
         width = sum(plan.widths)
         basis[:width, :width] = type_metric(unrotated[:, :width], examples.labels, settings.type_discount)
-        basis[-2:] *= _cycle_weight(unrotated, plan.cycle_share)
+        basis[-2:] *= _cycle_weight(unrotated, plan.cycle.share if plan.cycle else 0)
     axes = principal_axes(unrotated.T @ unrotated, basis, n_axes)
-    if settings.residual and plan.cycle_share:
-        axes = with_cycle_share(unrotated, axes, cycle, batches, plan.cycle_share)
+    if settings.residual and plan.cycle:
+        axes = with_cycle_share(unrotated, axes, plan.cycle)
     scores = _array(unrotated @ axes)
     state |= {
         "network": {name: _array(values) for name, values in network.state_dict().items()},

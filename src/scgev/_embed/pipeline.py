@@ -11,7 +11,7 @@ from scipy.sparse.csgraph import connected_components
 from .._linalg import require_memory
 from .batches import combine
 from .bridge import Bridge, fit_bridge, translate
-from .cycle import cycle_share
+from .cycle import CycleShare, measure_share
 from .features import convolve_features, messages
 from .fusion import fuse, fusion_covariance
 from .inputs import Cells, Context, Targets, View
@@ -68,8 +68,7 @@ def fit(
     views = [_fitted_cells(view, mask) for view in views]
     families = _families(views, len(mask), prior)
     reductions = [reduce_modality(view, settings, rng) for view in views]
-    genes = next((number for number, view in enumerate(views) if view.kind == "rna"), 0)
-    share = _cycle_share(views[genes], reductions[genes], targets, context)
+    share = _cycle_share(views, positions, targets, context, rng) if settings.residual else None
     if not settings.component_nodes:
         reductions = convolve_features(reductions, prior, context.send)
 
@@ -171,11 +170,14 @@ def _linked_covariance(
     return np.hstack(blocks)
 
 
-def _cycle_share(view: View, reduction: Reduction, targets: Targets, context: Context) -> float:
-    if targets.cycle is None or not np.isfinite(targets.cycle[view.cells]).all(axis=1).any():
-        return 0.0
-    components = reduction.scores / np.linalg.norm(reduction.recipe["loadings"], axis=0)
-    return cycle_share(components, targets.cycle[view.cells], combine(context.batches[view.cells]))
+def _cycle_share(
+    views: Sequence[View], positions: np.ndarray, targets: Targets, context: Context, rng: np.random.Generator
+) -> CycleShare | None:
+    if targets.cycle is None:
+        return None
+    view = next((view for view in views if view.kind == "rna"), views[0])
+    found = measure_share(view.matrix, view.is_counts, targets.cycle[view.cells], combine(context.batches[view.cells]), rng)
+    return found and replace(found, cells=np.searchsorted(positions, view.cells[found.cells]))
 
 
 def _side_by_side(
