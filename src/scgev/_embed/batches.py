@@ -36,7 +36,9 @@ def correct(
     if not settings.batch_offsets:
         return features
     if not settings.adaptive_batches:
-        return remove_offsets(features, combine(columns), rng, onto_first=onto_first, temperature=settings.temperature, damp_outliers=True)
+        return remove_offsets(
+            features, combine(columns), rng, onto_first=onto_first, temperature=settings.temperature, damp_outliers=True
+        )
     for batches in sorted((combine(column[:, None]) for column in columns.T), key=np.max):
         groups = _pool(features, batches, onto_first)
         if groups.any():

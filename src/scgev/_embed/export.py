@@ -1,6 +1,6 @@
 """The graph of a fit, for users of DGL."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -10,7 +10,7 @@ from scipy import sparse
 from .._linalg import Block, require_memory
 from .backends import Edges, import_dgl, list_edges
 from .graph import cell_edges
-from .inputs import View
+from .inputs import QueryView
 from .lsi import weigh_query
 from .settings import Settings
 
@@ -18,13 +18,13 @@ from .settings import Settings
 _BYTES_PER_EDGE = 80
 
 
-def feature_edges(views: Mapping[int, tuple[View, np.ndarray]], record: Mapping[str, Any], n_cells: int) -> Edges:
-    """Return cells x the fit's features: the weighted values, before centring. ``views`` are as for `project`."""
-    n_edges = int(sum(view.matrix.profile().row_nonzeros.sum() for view, _ in views.values()))
+def feature_edges(views: Sequence[QueryView], record: Mapping[str, Any], n_cells: int) -> Edges:
+    """Return cells x the fit's features: the weighted values, before centring."""
+    n_edges = int(sum(own.view.matrix.profile().row_nonzeros.sum() for own in views))
     require_memory(_BYTES_PER_EDGE * n_edges, f"A DGL graph of {n_edges:,} edges", "Pass a subset of the cells.")
     starts = np.cumsum([0, *(len(record["lsi"][str(number)]["center"]) for number in range(len(record["lsi"])))])
     listed = []
-    for number, (view, present) in views.items():
+    for number, view, present in views:
         weighted = weigh_query(view.matrix, record["lsi"][str(number)], present)
         for cells, columns, weights in weighted.reduce(_list_entries, view.cells):
             listed.append((cells, starts[number] + present[columns], weights))

@@ -1,6 +1,7 @@
 """What a fit and a projection take."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -25,6 +26,14 @@ class View:
     def is_measured(self) -> np.ndarray:
         """Mark the rows with any value. A row of zeros is how a single matrix holds a modality that a cell lacks."""
         return self.matrix.profile().row_nonzeros > 0
+
+
+class QueryView(NamedTuple):
+    """New cells of the fit's modality ``number``, whose columns are its features ``present``."""
+
+    number: int
+    view: View
+    present: np.ndarray
 
 
 @dataclass(frozen=True)

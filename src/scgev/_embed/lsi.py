@@ -95,6 +95,8 @@ def reduce_query(matrix: Matrix, recipe: dict[str, Any], present: np.ndarray) ->
 def _weighting(view: View, settings: Settings) -> Weighting:
     if not settings.denoise:
         return Weighting(TARGET_SUM * view.is_counts, view.is_counts, "deviation")
+    if view.matrix.shape[1] == 1:  # without its depth nothing would be left
+        return Weighting(0, view.is_counts, "none", centered=True)
     if view.kind == "atac":  # normalised peaks are TF-IDF values already
         return Weighting(0, view.is_counts, "detection" if view.is_counts else "none", unit_cells=True, centered=True)
     if settings.unit_length:

@@ -107,7 +107,9 @@ def _centroids(points: Tensor, previous: Tensor, n_clusters: int, temperature: f
     return centroids
 
 
-def _subtract_offsets(features: Tensor, membership: Tensor, sizes: list[int], onto_first: bool, damp_outliers: bool) -> Tensor:
+def _subtract_offsets(
+    features: Tensor, membership: Tensor, sizes: list[int], onto_first: bool, damp_outliers: bool
+) -> Tensor:
     """Fit ``mean[batch, cluster] = center[cluster] + shift[batch] + interaction``, shrinking the last two."""
     by_batch = list(zip(membership.split(sizes), features.split(sizes), strict=True))
     counts = torch.stack([weights.sum(dim=0) for weights, _ in by_batch])[..., None]

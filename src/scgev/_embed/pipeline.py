@@ -14,13 +14,13 @@ from .bridge import Bridge, fit_bridge, translate
 from .cycle import CycleShare, measure_share
 from .features import convolve_features, messages
 from .fusion import fuse, fusion_covariance
-from .inputs import Cells, Context, Targets, View
+from .inputs import Cells, Context, QueryView, Targets, View
 from .lsi import Reduction, reduce_modality, reduce_query
 from .model import Embedding, Plan, embed_query, fit_model
 from .settings import Settings
 
-#: By the modality's number: its cells' positions and their components.
-type Pieces = Mapping[int, tuple[np.ndarray, np.ndarray]]
+#: A modality's number, the positions of some of its cells, and their components.
+type Pieces = Sequence[tuple[int, np.ndarray, np.ndarray]]
 
 _MIN_CELLS = 3
 # The graph layers, the results and the working arrays, as float32 copies of the components.
@@ -75,7 +75,7 @@ def fit(
     # Modalities that share no cell with the strongest family are translated into its components.
     is_main = families == np.bincount(families, [own.worth for own in reductions]).argmax()
     widths = [own.scores.shape[1] for own, main in zip(reductions, is_main, strict=True) if main]
-    pieces = {number: (view.cells, reductions[number].scores) for number, view in enumerate(views)}
+    pieces = [(number, view.cells, reductions[number].scores) for number, view in enumerate(views)]
     scores, observed = _side_by_side(pieces, positions, np.flatnonzero(is_main), widths)
     covariance = fusion_covariance(scores, widths, observed)
     patterns = fuse(scores, widths, observed, covariance)
@@ -95,19 +95,13 @@ def fit(
     return Fitted(positions, embedding, views, reductions, cells.components, record)
 
 
-def project(
-    views: Mapping[int, tuple[View, np.ndarray]], record: Mapping[str, Any], context: Context
-) -> tuple[np.ndarray, Embedding]:
-    """Embed new cells, and return their positions too.
-
-    ``views`` are numbered as the fit's, each with the positions of its columns among the fit's features.
-    """
-    positions = np.flatnonzero(np.bincount(np.concatenate([view.cells for view, _ in views.values()])))
-    widths, bridges = record["model"]["widths"].tolist(), record.get("bridges", {})
-    pieces = {}
-    for number, (view, present) in views.items():
+def project(views: Sequence[QueryView], record: Mapping[str, Any], context: Context) -> tuple[np.ndarray, Embedding]:
+    """Embed new cells, and return their positions too."""
+    positions = np.flatnonzero(np.bincount(np.concatenate([own.view.cells for own in views])))
+    widths, bridges, pieces = record["model"]["widths"].tolist(), record.get("bridges", {}), []
+    for number, view, present in views:
         own = reduce_query(view.matrix, record["lsi"][str(number)], present)
-        pieces[number] = view.cells[view.is_measured], own[view.is_measured]
+        pieces.append((number, view.cells[view.is_measured], own[view.is_measured]))
     scores, observed = _side_by_side(pieces, positions, main_modalities(record), widths)
     patterns = fuse(scores, widths, observed, record["covariance"])
     cells = _cells(scores, patterns, pieces, bridges, positions, context)
@@ -176,7 +170,9 @@ def _cycle_share(
     if targets.cycle is None:
         return None
     view = next((view for view in views if view.kind == "rna"), views[0])
-    found = measure_share(view.matrix, view.is_counts, targets.cycle[view.cells], combine(context.batches[view.cells]), rng)
+    found = measure_share(
+        view.matrix, view.is_counts, targets.cycle[view.cells], combine(context.batches[view.cells]), rng
+    )
     return found and replace(found, cells=np.searchsorted(positions, view.cells[found.cells]))
 
 
@@ -185,9 +181,9 @@ def _side_by_side(
 ) -> tuple[np.ndarray, np.ndarray]:
     scores = np.zeros((len(positions), sum(widths)), np.float32)
     observed = np.zeros((len(positions), len(widths)), bool)
-    for place, number in enumerate(main):
-        if number in pieces:
-            cells, own = pieces[number]
+    for number, cells, own in pieces:
+        if number in main:
+            place = main.tolist().index(number)
             rows, start = np.searchsorted(positions, cells), sum(widths[:place])
             scores[rows, start : start + widths[place]], observed[rows, place] = own, True
     return scores, observed
@@ -203,7 +199,7 @@ def _cells(
 ) -> Cells:
     """Give the cells that have only translated modalities their components, and gather the rest of a `Cells`."""
     is_empty = ~scores.any(axis=1)
-    for number, (cells, own) in pieces.items():
+    for number, cells, own in pieces:
         if str(number) in bridges:
             rows = np.searchsorted(positions, cells)
             scores[rows[is_empty[rows]]] += translate(own[is_empty[rows]], bridges[str(number)])

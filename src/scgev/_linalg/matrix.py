@@ -18,7 +18,7 @@ from .blocks.statistics import Moments, NonFiniteError, Profile, reciprocal
 from .runtime.device import resolve_device
 from .runtime.memory import require_memory
 from .storage.joining import join_parts
-from .storage.passes import Part, run_pass
+from .storage.passes import Part, Step, build_block, run_pass
 from .storage.sources import Chunk, as_block, on_host, open_source
 
 # A float64 total, and a float32 result in flight for each of a few threads.
@@ -156,9 +156,14 @@ class Matrix:
     def to_array(self) -> np.ndarray | sparse.csr_array:
         """Return a copy of a few rows."""
         blocks = self.reduce(partial(reductions.listed, methodcaller("to_array")))
-        is_sparse = any(map(sparse.issparse, blocks))
-        stacked = sparse.vstack(list(map(sparse.csr_array, blocks)), "csr") if is_sparse else np.vstack(blocks)
-        return stacked[np.argsort(np.concatenate([part.rows for part in self._parts]))]
+        return _stacked([part.rows for part in self._parts], *blocks)
+
+    def delayed(self) -> Any:
+        """Return `to_array` as a Dask task."""
+        from dask import delayed
+
+        loads = [delayed(partial(_read, part.chunk.load, part.steps))(part.chunk.inputs) for part in self._parts]
+        return delayed(partial(_stacked, [part.rows for part in self._parts]))(*loads)
 
     def reduce(self, function: Callable[..., Any], *row_arrays: np.ndarray) -> Any:
         """Sum ``function(block, *its rows of row_arrays)``, an array or a tuple of them, over the blocks."""
@@ -263,6 +268,16 @@ class Matrix:
 
 def _transformed(function: Callable[..., Any], rows: list[np.ndarray], block: Block) -> Block:
     return placed(as_block(function(block.to_array(), *rows)), block.device)
+
+
+def _read(load: Callable[..., Block], steps: Sequence[Step], inputs: tuple) -> np.ndarray | sparse.csr_array:
+    return build_block(load, inputs, steps).to_array()
+
+
+def _stacked(rows: list[np.ndarray], *blocks: np.ndarray | sparse.csr_array) -> np.ndarray | sparse.csr_array:
+    is_sparse = any(map(sparse.issparse, blocks))
+    stacked = sparse.vstack(list(map(sparse.csr_array, blocks)), "csr") if is_sparse else np.vstack(blocks)
+    return stacked[np.argsort(np.concatenate(rows))]
 
 
 def _itself(block: Block) -> Block:

@@ -5,9 +5,11 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from .. import _embed
-from .._embed import Context, Embedding, View
+from .._embed import Context, Embedding, QueryView, View
+from .._embed.sample import Sample
 from .._linalg import resolve_device
 from .._messages import logger, warn
 from .assays import Assay, MaskVar, PerModality, read_assays
@@ -60,6 +62,41 @@ def read_query_context(
         except KeyError:
             warn(f"The query has no graph {params['graph_key']!r}, which the fit used. Pass its own as `graph_key`.")
     return read_context(query, np.ones(query.n_obs, bool), batch_key, graph_key, backend, device)
+
+
+def name_batches(data: Data, batch_key: BatchKey) -> dict[str, np.ndarray] | None:
+    """List the ``levels`` of all batch columns as text, and the number of each one's column."""
+    levels = [read_groups(data, key, allow_missing=True).levels.astype(str) for key in batch_columns(batch_key)]
+    if not levels:
+        return None
+    return {"levels": np.concatenate(levels), "columns": np.arange(len(levels)).repeat(list(map(len, levels)))}
+
+
+def number_batches(data: Data, fit: Fit) -> np.ndarray:
+    """Return cells x columns: each batch's place among those of `name_batches`, or -1."""
+    keys = batch_columns(fit["params"].get("batch_key"))
+    numbers = np.full((data.n_obs, max(1, len(keys))), -1)
+    for column, key in enumerate(keys):
+        if "batches" in fit and has_column(data, key):
+            groups, places = (
+                read_groups(data, key, allow_missing=True),
+                np.flatnonzero(fit["batches"]["columns"] == column),
+            )
+            found = pd.Index(fit["batches"]["levels"][places]).get_indexer(groups.levels.astype(str))
+            numbers[:, column] = np.r_[np.r_[places, -1][found], -1][groups.codes]
+    return numbers
+
+
+def draw_samples(data: Data, fit: Fit, fitted: _embed.Fitted) -> dict[str, Any]:
+    """Keep a bounded sample of each modality's counts, from which `get.imputed` can decode without the object."""
+    batches, n_views = number_batches(data, fit), np.bincount(np.concatenate([view.cells for view in fitted.views]))
+    return {
+        str(number): Sample.draw(
+            view, fitted.embedding.corrected[fitted.rows_of(view)], batches[view.cells], n_views[view.cells] > 1
+        ).to_record()
+        for number, view in enumerate(fitted.views)
+        if view.is_counts
+    }
 
 
 def has_modality(data: Data, modalities: str | Sequence[str] | None) -> np.ndarray:
@@ -120,9 +157,11 @@ def find_modalities(query: Data, fit: Fit, layer: PerModality[str | None], devic
     return {number: own for number, own in enumerate(found) if own is not None}
 
 
-def query_views(found: Mapping[int, QueryAssay]) -> dict[int, tuple[View, np.ndarray]]:
+def query_views(found: Mapping[int, QueryAssay]) -> list[QueryView]:
     """Strip a query's assays down to their arrays."""
-    return {number: (as_view(own.assay), own.present) for number, own in found.items()}
+    return [
+        QueryView(number, as_view(part.assay), part.present) for number, own in found.items() for part in own.parts()
+    ]
 
 
 def read_depths(data: Data, assays: Sequence[Assay], fitted: Sequence[View]) -> list[np.ndarray]:

@@ -156,8 +156,10 @@ def scjegnn(
         label_cells=None if response is None else data.obs_names[mask & (labels >= 0)].to_numpy(object),
         features=joint.name_features(assays) | _embed.describe_features(fitted),
         summary=_embed.summarize(fitted, depths),
+        batches=joint.name_batches(data, batch_key),
         **fitted.record,
     )
+    fit["samples"] = joint.draw_samples(data, fit, fitted)
     results = [(fitted.positions, fitted.embedding)]
     if others := joint.masked_out(assays, mask):
         results.append(_embed.project(joint.query_views(others), fit, context))
