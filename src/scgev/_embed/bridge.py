@@ -12,6 +12,7 @@ type Bridge = dict[str, np.ndarray]
 
 # The edges' evidence enters only at the start, and many more rounds drift away from it.
 _ROUNDS = 10
+_RIDGE = 3
 _MAX_CELLS = 20_000
 
 
@@ -39,7 +40,9 @@ def fit_bridge(source: np.ndarray, target: np.ndarray, cross: np.ndarray, rng: n
         ridge = whitening(gram + np.eye(len(gram)) * gram.trace() / len(gram) / 4)
         mapping = ridge @ (ridge.T @ products)
         noise = source.T @ source / len(source) - mapping.T @ products - products.T @ mapping
-        whiten = whitening(noise + mapping.T @ gram @ mapping, 1e-6)
+        noise += mapping.T @ gram @ mapping
+        # With few cells the rounds would otherwise fit the noise of the weak components.
+        whiten = whitening(noise + np.eye(len(noise)) * noise.trace() * _RIDGE / len(source), 1e-6)
         slopes = whiten @ (design @ mapping @ whiten).T
         assigned, intercepts = _balanced(source @ slopes, shares)
     return {"slopes": slopes, "intercepts": intercepts - center @ slopes, "centroids": centroids}
