@@ -67,7 +67,7 @@ def test_new_cells_score_as_strongly_as_the_fitted_ones_in_a_wide_matrix(rng):
     reduction = reduced(counts[:200], "default")
     new = reduce_query(Matrix(counts[200:]), reduction.recipe, np.arange(1000))
     gaps = [scores[::2, 0].mean() - scores[1::2, 0].mean() for scores in (new, reduction.scores)]
-    assert reduction.recipe["shrinkage"][0] < 0.85
+    assert reduction.recipe.shrinkage[0] < 0.85
     assert gaps[0] / gaps[1] == pytest.approx(1, abs=0.1)
 
 

@@ -4,7 +4,7 @@ from .backends import choose_backend, import_dgl
 from .export import dgl_graph, feature_edges
 from .inputs import Context, QueryView, Targets, View
 from .model import Embedding
-from .pipeline import Fitted, fit, main_modalities, project, require_room
+from .pipeline import Fitted, JointFit, fit, project, require_room
 from .report import describe_features, summarize
 from .settings import FLAVORS, Settings
 
@@ -13,6 +13,7 @@ __all__ = [
     "Context",
     "Embedding",
     "Fitted",
+    "JointFit",
     "QueryView",
     "Settings",
     "Targets",
@@ -23,7 +24,6 @@ __all__ = [
     "feature_edges",
     "fit",
     "import_dgl",
-    "main_modalities",
     "project",
     "require_room",
     "summarize",

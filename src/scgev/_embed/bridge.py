@@ -1,14 +1,16 @@
 """Translating a modality into the components of others with which it shares no cell, through the feature graph."""
 
+from dataclasses import dataclass
+from typing import Annotated
+
 import numpy as np
 import torch
 from scipy import special
 
 from .._linalg import reciprocal
 from .._linalg.whitening import whitening
+from .._records import Record
 from .offsets import cluster_means, count_clusters, soft_clusters
-
-type Bridge = dict[str, np.ndarray]
 
 # The edges' evidence enters only at the start, and many more rounds drift away from it.
 _ROUNDS = 10
@@ -16,7 +18,24 @@ _RIDGE = 3
 _MAX_CELLS = 20_000
 
 
-def fit_bridge(source: np.ndarray, target: np.ndarray, cross: np.ndarray, rng: np.random.Generator) -> Bridge:
+@dataclass(frozen=True)
+class Bridge(Record):
+    """A classifier from the components of modality ``number`` to clusters of the others, which have ``centroids``."""
+
+    number: int
+    slopes: Annotated[np.ndarray, "source clusters"]
+    intercepts: Annotated[np.ndarray, "clusters"]
+    centroids: Annotated[np.ndarray, "clusters target"]
+
+    def translate(self, scores: np.ndarray) -> np.ndarray:
+        """Return each cell's expected target components."""
+        assigned = special.softmax(_unit(scores) @ self.slopes + self.intercepts, axis=1)
+        return (assigned @ self.centroids).astype(np.float32)
+
+
+def fit_bridge(
+    number: int, source: np.ndarray, target: np.ndarray, cross: np.ndarray, rng: np.random.Generator
+) -> Bridge:
     """Model the ``source`` cells as a Gaussian mixture with the clusters, and cluster sizes, of the ``target`` cells.
 
     ``cross`` is the covariance of source and target components over linked features. It gives the first assignment.
@@ -45,13 +64,7 @@ def fit_bridge(source: np.ndarray, target: np.ndarray, cross: np.ndarray, rng: n
         whiten = whitening(noise + np.eye(len(noise)) * noise.trace() * _RIDGE / len(source), 1e-6)
         slopes = whiten @ (design @ mapping @ whiten).T
         assigned, intercepts = _balanced(source @ slopes, shares)
-    return {"slopes": slopes, "intercepts": intercepts - center @ slopes, "centroids": centroids}
-
-
-def translate(scores: np.ndarray, bridge: Bridge) -> np.ndarray:
-    """Return each cell's expected target components."""
-    assigned = special.softmax(_unit(scores) @ bridge["slopes"] + bridge["intercepts"], axis=1)
-    return (assigned @ bridge["centroids"]).astype(np.float32)
+    return Bridge(number, slopes, intercepts - center @ slopes, centroids)
 
 
 def _unit(values: np.ndarray) -> np.ndarray:

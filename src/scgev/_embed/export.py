@@ -1,6 +1,6 @@
 """The graph of a fit, for users of DGL."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -12,20 +12,21 @@ from .backends import Edges, import_dgl, list_edges
 from .graph import cell_edges
 from .inputs import QueryView
 from .lsi import weigh_query
+from .pipeline import JointFit
 from .settings import Settings
 
 # Two directions, each with two int64 ends and a weight, and as much again while they are listed.
 _BYTES_PER_EDGE = 80
 
 
-def feature_edges(views: Sequence[QueryView], record: Mapping[str, Any], n_cells: int) -> Edges:
+def feature_edges(views: Sequence[QueryView], record: JointFit, n_cells: int) -> Edges:
     """Return cells x the fit's features: the weighted values, before centring."""
     n_edges = int(sum(own.view.matrix.profile().row_nonzeros.sum() for own in views))
     require_memory(_BYTES_PER_EDGE * n_edges, f"A DGL graph of {n_edges:,} edges", "Pass a subset of the cells.")
-    starts = np.cumsum([0, *(len(record["lsi"][str(number)]["center"]) for number in range(len(record["lsi"])))])
+    starts = np.cumsum([0, *(len(recipe.center) for recipe in record.lsi)])
     listed = []
     for number, view, present in views:
-        weighted = weigh_query(view.matrix, record["lsi"][str(number)], present)
+        weighted = weigh_query(view.matrix, record.lsi[number], present)
         for cells, columns, weights in weighted.reduce(_list_entries, view.cells):
             listed.append((cells, starts[number] + present[columns], weights))
     cells, features, weights = map(np.concatenate, zip(*listed, strict=True))
@@ -38,14 +39,14 @@ def _list_entries(block: Block, cells: np.ndarray) -> list[tuple[np.ndarray, np.
 
 
 def dgl_graph(
-    record: Mapping[str, Any],
+    record: JointFit,
     corrected: np.ndarray,
     features: Edges | None,
     adjacency: sparse.csr_array | None,
     prior: sparse.csr_array | None,
 ) -> Any:
     """Build the heterograph of "cell" and "feature" nodes. Without ``features``, the components are the nodes."""
-    dgl, settings = import_dgl(), Settings(**record["model"]["settings"])
+    dgl, settings = import_dgl(), Settings(**record.model.settings)
     components = torch.tensor(np.nan_to_num(corrected), dtype=torch.float32)
     features = components if features is None else features
     relations: dict[tuple[str, str, str], Edges | None] = {

@@ -32,7 +32,7 @@ def convolve_features(
     return [
         reduction
         if runs_in_torch(send) and not change.any()
-        else reduction.with_loadings(reduction.recipe["loadings"] + change, send)
+        else reduction.with_loadings(reduction.recipe.loadings + change, send)
         for reduction, change in zip(reductions, changes, strict=True)
     ]
 
@@ -45,7 +45,7 @@ def _change(reduction: Reduction, states: np.ndarray, received: np.ndarray) -> n
         # A correlation has the sampling variance 1 / n. The prior never counts for more than the data.
         signal = len(reduction.scores) * (states[linked] - predicted).var(axis=0) - 1
         change[linked] = predicted / signal.clip(min=1)
-    loadings = reduction.recipe["loadings"]
+    loadings = reduction.recipe.loadings
     factors = np.square(loadings).sum(axis=0) * reciprocal(reduction.scores.std(axis=0))
     return np.multiply(change * factors, reduction.spread[:, None], dtype=np.float32)
 

@@ -8,6 +8,7 @@ import torch
 from scipy import sparse
 
 from .._linalg import Matrix
+from .._validate.design import Design
 from .backends import Backend
 
 
@@ -50,16 +51,16 @@ class Context:
 class Targets:
     """What is known of all cells. ``labels`` is -1, and the two ``cycle`` scores NaN, where unknown.
 
-    Cells with the same number in ``folds`` are held out together; None draws the folds at random.
+    The rows of the ``design`` are the labelled cells.
     """
 
     labels: np.ndarray
     cycle: np.ndarray | None = None
-    folds: np.ndarray | None = None
+    design: Design | None = None
 
     def of(self, cells: np.ndarray) -> Targets:
-        """Keep some cells."""
-        return Targets(self.labels[cells], *(None if own is None else own[cells] for own in (self.cycle, self.folds)))
+        """Keep some cells, among them all that have a label."""
+        return Targets(self.labels[cells], None if self.cycle is None else self.cycle[cells], self.design)
 
 
 @dataclass(frozen=True)

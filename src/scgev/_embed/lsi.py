@@ -1,12 +1,13 @@
 """Stage 1: from one modality's matrix to a few components. A feature node's state is its row of the loadings."""
 
 from dataclasses import asdict, dataclass, replace
-from typing import Any
+from typing import Annotated, Any
 
 import numpy as np
 
-from .._linalg import TARGET_SUM, Matrix, correlate_features, reciprocal
+from .._linalg import TARGET_SUM, Matrix, reciprocal
 from .._linalg.lsi import Weighting, fit_lsi
+from .._records import Record
 from .backends import Backend, send_to_cells
 from .inputs import View
 from .settings import Settings
@@ -15,6 +16,17 @@ from .settings import Settings
 _MIN_SIGNAL = 0.05
 # Undoing more would mostly magnify noise.
 _MIN_SHRINKAGE = 0.5
+
+
+@dataclass(frozen=True)
+class Recipe(Record):
+    """How to score new cells. They score lower than the fitted ones by the factor ``shrinkage``."""
+
+    weighting: dict[str, Any]
+    feature_weights: Annotated[np.ndarray, "features"]
+    center: Annotated[np.ndarray, "features"]
+    loadings: Annotated[np.ndarray, "features components"]
+    shrinkage: Annotated[np.ndarray, "components"]
 
 
 @dataclass(frozen=True)
@@ -28,24 +40,26 @@ class Reduction:
     weighted: Matrix
     spread: np.ndarray
     worth: float
-    recipe: dict[str, Any]
+    recipe: Recipe
 
     def correlations(self) -> np.ndarray:
         """Return features x components. For singular vectors that needs no pass over the cells."""
-        loadings = self.recipe["loadings"]
+        loadings = self.recipe.loadings
         factors = self.scores.std(axis=0) * reciprocal(np.square(loadings).sum(axis=0))
         return np.multiply(loadings * factors, reciprocal(self.spread)[:, None], dtype=np.float32)
 
     def with_loadings(self, loadings: np.ndarray, send: Backend) -> Reduction:
         """Send other states from the features to the cells. Each component keeps its variance."""
-        scores = send_to_cells(send, self.weighted, loadings) - (self.recipe["center"] @ loadings).astype(np.float32)
+        scores = send_to_cells(send, self.weighted, loadings) - (self.recipe.center @ loadings).astype(np.float32)
         factors = (self.scores.std(axis=0) * reciprocal(scores.std(axis=0))).astype(np.float32)
-        return replace(self, scores=scores * factors, recipe=self.recipe | {"loadings": loadings * factors})
+        return replace(self, scores=scores * factors, recipe=replace(self.recipe, loadings=loadings * factors))
 
     def explain(self, embedding: np.ndarray, coefficients: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Return the features' standardised weights in ``scores @ coefficients``, and correlations with the axes."""
-        weights = np.multiply(self.recipe["loadings"] @ coefficients, self.spread[:, None], dtype=np.float32)
-        return weights, correlate_features(self.weighted, embedding)
+        weights = np.multiply(self.recipe.loadings @ coefficients, self.spread[:, None], dtype=np.float32)
+        centered = embedding - embedding.mean(axis=0)
+        products = self.weighted.rough_tdot(centered * reciprocal(centered.std(axis=0) * len(centered)))
+        return weights, np.multiply(products, reciprocal(self.spread)[:, None], dtype=np.float32).clip(-1, 1)
 
 
 def reduce_modality(view: View, settings: Settings, rng: np.random.Generator) -> Reduction:
@@ -71,25 +85,22 @@ def reduce_modality(view: View, settings: Settings, rng: np.random.Generator) ->
         factors = np.sqrt(damped * (worth / damped.sum()) / variances[: len(signal)])
         shrinkage = _shrinkage(variances, moments.variance.sum(), shape)
     kept, factors = len(factors), factors.astype(np.float32)
-    recipe = {
-        "weighting": asdict(weighting),
-        "feature_weights": fitted.feature_weights,
-        "center": moments.mean if weighting.centered else np.zeros(shape[1]),
-        "loadings": svd.loadings[:, :kept] * factors,
-        "shrinkage": shrinkage[:kept],
-    }
+    center = moments.mean if weighting.centered else np.zeros(shape[1])
+    recipe = Recipe(
+        asdict(weighting), fitted.feature_weights, center, svd.loadings[:, :kept] * factors, shrinkage[:kept]
+    )
     return Reduction(svd.scores[:, :kept] * factors, fitted.weighted, moments.std, worth, recipe)
 
 
-def weigh_query(matrix: Matrix, recipe: dict[str, Any], present: np.ndarray) -> Matrix:
+def weigh_query(matrix: Matrix, recipe: Recipe, present: np.ndarray) -> Matrix:
     """Return the cell-feature edges of cells whose columns are the features ``present``."""
-    return Weighting(**recipe["weighting"]).apply(matrix, recipe["feature_weights"][present])
+    return Weighting(**recipe.weighting).apply(matrix, recipe.feature_weights[present])
 
 
-def reduce_query(matrix: Matrix, recipe: dict[str, Any], present: np.ndarray) -> np.ndarray:
+def reduce_query(matrix: Matrix, recipe: Recipe, present: np.ndarray) -> np.ndarray:
     """Score new cells whose columns are the features ``present``; the others count as average."""
-    centered = weigh_query(matrix, recipe, present).standardized(recipe["center"][present])
-    return centered.dot(recipe["loadings"][present] / recipe["shrinkage"])
+    centered = weigh_query(matrix, recipe, present).standardized(recipe.center[present])
+    return centered.dot(recipe.loadings[present] / recipe.shrinkage)
 
 
 def _weighting(view: View, settings: Settings) -> Weighting:

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
-from typing import Any
+from typing import Annotated, Any
 
 import numpy as np
 import pandas as pd
@@ -11,36 +11,68 @@ from scipy import sparse
 from torch import Tensor
 from torch.nn.functional import normalize
 
+from .._records import IncompleteFitError, Record
+from .._validate.evidence import Evidence
+from .._validate.head import Prediction
+from .annotation import Annotator, assess
 from .axes import principal_axes, type_metric
 from .backends import Backend, in_float64
 from .batches import combine, correct
 from .cycle import CycleShare, with_cycle_share
-from .familiarity import choose_landmarks, familiarity, sample_evenly
 from .graph import ComponentNodes, cell_edges, convolve, diffuse
 from .inputs import Cells, Context, Targets
-from .labels import adapt_shares, held_out_probabilities
+from .labels import adapt_shares, sample_evenly
+from .landmarks import familiarity
 from .network import INPUT_LENGTH, Autoencoder
 from .settings import Settings
 from .training import Examples, train
 
-type State = dict[str, Any]
-
 _MAX_ANCHORS = 10_000
 _UNSUPERVISED_AXES = 32
-_MAX_STEPS = 4000
 
 
 @dataclass(frozen=True)
 class Embedding:
-    """Results for each cell. Those that can be None need labels, and ``held_out`` probabilities a fit's own cells."""
+    """Results for each cell. The last two need labels."""
 
     scores: np.ndarray
     uncorrected: np.ndarray
     corrected: np.ndarray
     probabilities: np.ndarray | None = None
-    prediction: np.ndarray | None = None
-    confidence: np.ndarray | None = None
-    held_out: np.ndarray | None = None
+    prediction: Prediction | None = None
+
+
+@dataclass(frozen=True)
+class State(Record):
+    """What a query needs of the stages after LSI. The network numbers the types as ``type_order`` lists them."""
+
+    settings: dict[str, Any]
+    widths: Annotated[np.ndarray, "modalities"]
+    gains: Annotated[np.ndarray, "modalities"]
+    type_order: Annotated[np.ndarray, "types"]
+    type_counts: Annotated[np.ndarray, "types"]
+    n_batches: int
+    anchors: Annotated[np.ndarray, "anchors components"]
+    layer_scale: float
+    input_scale: float
+    network: dict[str, np.ndarray]
+    curves: dict[str, np.ndarray]
+    center: Annotated[np.ndarray, "unrotated"]
+    axes: Annotated[np.ndarray, "unrotated comps"]
+    seed: int
+    annotator: Annotator | None = None
+    component_nodes: dict[str, np.ndarray] | None = None
+    landmarks: dict[str, np.ndarray] | None = None
+
+    def restore_network(self, device: torch.device) -> Autoencoder:
+        """Rebuild the trained network."""
+        sizes = self.widths.tolist(), len(self.type_order), self.n_batches
+        network = Autoencoder(*sizes, Settings(**self.settings), torch.Generator(device))
+        try:
+            network.load_state_dict({name: torch.tensor(values) for name, values in self.network.items()})
+        except RuntimeError as error:
+            raise IncompleteFitError("model/network", "lacks weights, or has some of another shape") from error
+        return network
 
 
 @dataclass(frozen=True)
@@ -62,7 +94,7 @@ def fit_model(
     n_comps: int | None,
     n_steps: int | None,
     rng: np.random.Generator,
-) -> tuple[Embedding, State]:
+) -> tuple[Embedding, State, Evidence | None]:
     """Embed the cells, and return what a query will need."""
     # Types are numbered as they appear, so that renaming them changes nothing.
     labels, type_order = pd.factorize(np.where(targets.labels < 0, np.nan, targets.labels))
@@ -79,70 +111,83 @@ def fit_model(
     # ReLU's kink lets a difference in the last bit steer the training.
     send = in_float64(context.send) if settings.activation == "relu" else context.send
     layers, nodes = _run_graph(corrected, cells.adjacency, settings, send)
-    state: State = {
-        "settings": asdict(settings),
-        "widths": np.array(plan.widths),
-        "gains": settings.cross_modal_gain * _balance(np.array(plan.worths)),
-        "type_order": type_order.astype(int),
-        "type_counts": np.bincount(labels[labels >= 0]),
-        "n_batches": int(batches.max()) + 1,
-        "anchors": _array(corrected[sample_evenly(labels, _MAX_ANCHORS, rng)]),
-        "component_nodes": nodes and {"degrees": _array(nodes.degrees), "states": _array(nodes.states)},
-        **_scales(layers, uncorrected, settings),
-    }
+    layer_scale, input_scale = _scales(layers, uncorrected, settings)
     examples = Examples(
-        layers.mul_(state["layer_scale"]),
-        uncorrected if settings.unit_length else uncorrected * state["input_scale"],
+        layers.mul_(layer_scale),
+        uncorrected if settings.unit_length else uncorrected * input_scale,
         torch.tensor(labels, device=device),
         # Scores on a larger scale than scanpy's would drown the other losses.
         torch.tensor(cycle / max(1, np.nan_to_num(cycle).std()), dtype=torch.float32, device=device),
     )
-    n_steps = n_steps or int(np.clip(5 * n_cells**0.5, settings.min_steps, _MAX_STEPS))
-    state["curves"], state["n_held_out"] = train(network, examples, n_steps)
+    curves = train(network, examples, n_steps or settings.count_steps(n_cells))
 
-    unrotated, probabilities = _represent(network, layers, examples.uncorrected, batches, state)
+    gains, counts = settings.cross_modal_gain * _balance(np.array(plan.worths)), np.bincount(labels[labels >= 0])
+    unrotated, probabilities = _represent(network, layers, examples.uncorrected, batches, gains, counts)
     center = unrotated.mean(dim=0)
-    unrotated -= center
-    basis = torch.eye(len(center), device=device)
-    if settings.residual:
-        width = sum(plan.widths)
-        basis[:width, :width] = type_metric(unrotated[:, :width], examples.labels, settings.type_discount)
-        basis[-2:] *= _cycle_weight(unrotated, plan.cycle.share if plan.cycle else 0)
-    axes = principal_axes(unrotated.T @ unrotated, basis, n_axes)
-    if settings.residual and plan.cycle:
-        axes = with_cycle_share(unrotated, axes, plan.cycle)
-    scores = _array(unrotated @ axes)
-    state |= {
-        "network": {name: _array(values) for name, values in network.state_dict().items()},
-        "center": _array(center),
-        "axes": _array(axes),
-        "landmarks": choose_landmarks(scores, labels, rng) if n_types else None,
-        "seed": int(rng.integers(2**31)),
-    }
-    held_out = held_out_probabilities(_array(layers[-1]), targets.labels, targets.folds, rng) if n_types else None
-    embedding = _embedding(scores, probabilities, uncorrected, corrected, labels >= 0, state)
-    return replace(embedding, held_out=held_out), state
+    axes = _choose_axes(unrotated.sub_(center), examples.labels, plan, settings, n_axes)
+    state = State(
+        settings=asdict(settings),
+        widths=np.array(plan.widths),
+        gains=gains,
+        type_order=type_order.astype(int),
+        type_counts=counts,
+        n_batches=int(batches.max()) + 1,
+        anchors=_array(corrected[sample_evenly(labels, _MAX_ANCHORS, rng)]),
+        layer_scale=layer_scale,
+        input_scale=input_scale,
+        network={name: _array(values) for name, values in network.state_dict().items()},
+        curves=curves,
+        center=_array(center),
+        axes=_array(axes),
+        seed=int(rng.integers(2**31)),
+        component_nodes=nodes and {"degrees": _array(nodes.degrees), "states": _array(nodes.states)},
+    )
+    embedding = Embedding(_array(unrotated @ axes), _array(uncorrected), _array(corrected))
+    if targets.design is None:
+        return embedding, state, None
+    last, known, unknown = _array(layers[-1]), np.flatnonzero(labels >= 0), np.flatnonzero(labels < 0)
+    annotator, held_out, evidence = assess(targets.design, last[known], embedding.corrected[known], rng)
+    by_code, parts = _by_code(probabilities, state), [Prediction.of(held_out)]
+    by_code[known] = held_out
+    if len(unknown):
+        inputs = by_code[unknown], last[unknown], embedding.corrected[unknown], rng.permutation(len(unknown))
+        by_code[unknown], new = annotator.predict(*inputs)
+        parts.append(new)
+    prediction = Prediction.joined(parts, [known, unknown][: len(parts)], n_cells)
+    embedding = replace(embedding, probabilities=by_code, prediction=prediction)
+    return embedding, replace(state, annotator=annotator), evidence
 
 
 def embed_query(cells: Cells, state: State, context: Context) -> Embedding:
     """Move new batches onto the reference's anchor cells, join their graph, and apply the trained network."""
-    settings, device, batches = Settings(**state["settings"]), context.device, combine(cells.batches)
-    anchors, center, axes = (torch.tensor(state[name], device=device) for name in ("anchors", "center", "axes"))
-    uncorrected, n_anchors = _prepared(cells, settings, device), len(anchors)
-    columns, rng = np.r_[np.zeros(n_anchors, int), batches + 1][:, None], np.random.default_rng(state["seed"])
+    device, batches, network = context.device, combine(cells.batches), state.restore_network(context.device)
+    anchors, center, axes = (torch.tensor(own, device=device) for own in (state.anchors, state.center, state.axes))
+    settings, n_anchors, rng = network.settings, len(anchors), np.random.default_rng(state.seed)
+    uncorrected, columns = _prepared(cells, settings, device), np.r_[np.zeros(n_anchors, int), batches + 1][:, None]
     joint = correct(torch.cat([anchors, uncorrected]), columns, settings, rng, onto_first=True)
     adjacency, nodes = cells.adjacency, None
     if adjacency is not None:
         adjacency = sparse.block_diag([sparse.csr_array((n_anchors, n_anchors)), adjacency], "csr")
-    if stored := state.get("component_nodes"):
+    if stored := state.component_nodes:
         nodes = ComponentNodes(**{name: torch.tensor(values, device=device) for name, values in stored.items()})
-    layers = _run_graph(joint, adjacency, settings, context.send, nodes)[0][:, n_anchors:].mul_(state["layer_scale"])
-    generator = torch.Generator(device)
-    network = Autoencoder(state["widths"], len(state["type_order"]), state["n_batches"], settings, generator)
-    network.load_state_dict({name: torch.tensor(values) for name, values in state["network"].items()})
-    unrotated, probabilities = _represent(network, layers, uncorrected * state["input_scale"], batches, state)
-    scores = _array(unrotated.sub_(center) @ axes)
-    return _embedding(scores, probabilities, uncorrected, joint[n_anchors:], np.zeros(len(scores), bool), state)
+    layers = _run_graph(joint, adjacency, settings, context.send, nodes)[0][:, n_anchors:].mul_(state.layer_scale)
+    inputs = uncorrected if settings.unit_length else uncorrected * state.input_scale
+    unrotated, probabilities = _represent(network, layers, inputs, batches, state.gains, state.type_counts)
+    embedding = Embedding(_array(unrotated.sub_(center) @ axes), _array(uncorrected), _array(joint[n_anchors:]))
+    if len(state.type_order) == 0:
+        return embedding
+    by_code = _by_code(probabilities, state)
+    if state.annotator is not None:
+        order = rng.permutation(len(by_code))
+        by_code, prediction = state.annotator.predict(by_code, _array(layers[-1]), embedding.corrected, order)
+    elif state.landmarks is not None:
+        guesses = _array(probabilities.argmax(dim=1))
+        prediction = Prediction.of(by_code).doubted(
+            familiarity(embedding.scores, guesses, state.landmarks, device, state.seed)
+        )
+    else:
+        raise IncompleteFitError("model/annotator", "is missing")
+    return replace(embedding, probabilities=by_code, prediction=prediction)
 
 
 def _array(values: Tensor) -> np.ndarray:
@@ -172,26 +217,31 @@ def _balance(worths: np.ndarray) -> np.ndarray:
     return np.minimum(worths, others) / np.maximum(worths, others)
 
 
-def _scales(layers: Tensor, uncorrected: Tensor, settings: Settings) -> dict[str, float]:
+def _scales(layers: Tensor, uncorrected: Tensor, settings: Settings) -> tuple[float, float]:
     """Return the factors that bring the network's two inputs into its working range."""
     if settings.unit_length:
-        return {"layer_scale": 1.0, "input_scale": 1.0}
+        return 1.0, 1.0
     length, input_length = (float(own.square().sum(dim=1).mean().sqrt()) for own in (layers[-1], uncorrected))
     if settings.residual:
-        return {"layer_scale": 1 / length, "input_scale": 1 / input_length}
+        return 1 / length, 1 / input_length
     entry = float(layers[0].square().mean().sqrt())
-    return {"layer_scale": 1 / (INPUT_LENGTH * entry), "input_scale": 1 / (INPUT_LENGTH * input_length)}
+    return 1 / (INPUT_LENGTH * entry), 1 / (INPUT_LENGTH * input_length)
 
 
 def _represent(
-    network: Autoencoder, layers: Tensor, uncorrected: Tensor, batches: np.ndarray, state: State
+    network: Autoencoder,
+    layers: Tensor,
+    uncorrected: Tensor,
+    batches: np.ndarray,
+    gains: np.ndarray,
+    counts: np.ndarray,
 ) -> tuple[Tensor, Tensor]:
     """Return the embedding before its rotation, and the class probabilities."""
     settings = network.settings
-    latent, refined = network.represent(layers, uncorrected, state["gains"].tolist())
+    latent, refined = network.represent(layers, uncorrected, gains.tolist())
     probabilities = latent[:, network.types].softmax(dim=1)
     if settings.adapt_shares and network.types.stop:
-        probabilities = adapt_shares(probabilities, batches, state["type_counts"])
+        probabilities = adapt_shares(probabilities, batches, counts)
     if not settings.residual:
         return latent, probabilities
     return torch.cat([refined, settings.label_gain * probabilities, latent[:, network.cycle]], dim=1), probabilities
@@ -212,20 +262,17 @@ def _count_axes(network: Autoencoder, n_cells: int, n_comps: int | None) -> int:
     return n_comps
 
 
-def _embedding(
-    scores: np.ndarray,
-    probabilities: Tensor,
-    uncorrected: Tensor,
-    corrected: Tensor,
-    labelled: np.ndarray,
-    state: State,
-) -> Embedding:
-    embedding, order = Embedding(scores, _array(uncorrected), _array(corrected)), state["type_order"]
-    if len(order) == 0:
-        return embedding
-    by_code = np.zeros((len(scores), order.max() + 1), np.float32)
-    by_code[:, order] = _array(probabilities)
-    guesses = np.where(labelled, -1, _array(probabilities.argmax(dim=1)))
-    confidence = by_code.max(axis=1)
-    confidence *= familiarity(scores, guesses, state["landmarks"], probabilities.device, state["seed"])
-    return replace(embedding, probabilities=by_code, prediction=by_code.argmax(axis=1), confidence=confidence)
+def _choose_axes(centered: Tensor, labels: Tensor, plan: Plan, settings: Settings, n_axes: int) -> Tensor:
+    basis = torch.eye(centered.shape[1], device=centered.device)
+    if settings.residual:
+        width = sum(plan.widths)
+        basis[:width, :width] = type_metric(centered[:, :width], labels, settings.type_discount)
+        basis[-2:] *= _cycle_weight(centered, plan.cycle.share if plan.cycle else 0)
+    axes = principal_axes(centered.T @ centered, basis, n_axes)
+    return with_cycle_share(centered, axes, plan.cycle) if plan.cycle else axes
+
+
+def _by_code(probabilities: Tensor, state: State) -> np.ndarray:
+    by_code = np.zeros((len(probabilities), state.type_order.max() + 1), np.float32)
+    by_code[:, state.type_order] = _array(probabilities)
+    return by_code

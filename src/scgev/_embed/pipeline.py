@@ -1,22 +1,24 @@
 """From the modalities' matrices to the embedding, for a reference and for new cells."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
-from typing import Any
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from typing import Annotated
 
 import numpy as np
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
 from .._linalg import require_memory
+from .._records import IncompleteFitError, Record
+from .._validate.evidence import Evidence
 from .batches import combine
-from .bridge import Bridge, fit_bridge, translate
+from .bridge import Bridge, fit_bridge
 from .cycle import CycleShare, measure_share
 from .features import convolve_features, messages
 from .fusion import fuse, fusion_covariance
 from .inputs import Cells, Context, QueryView, Targets, View
-from .lsi import Reduction, reduce_modality, reduce_query
-from .model import Embedding, Plan, embed_query, fit_model
+from .lsi import Recipe, Reduction, reduce_modality, reduce_query
+from .model import Embedding, Plan, State, embed_query, fit_model
 from .settings import Settings
 
 #: A modality's number, the positions of some of its cells, and their components.
@@ -28,6 +30,25 @@ _COPIES_IN_MEMORY = 10
 
 
 @dataclass(frozen=True)
+class JointFit(Record):
+    """The stored model: each modality's LSI, the components' second moments, and the later stages."""
+
+    lsi: list[Recipe]
+    covariance: Annotated[np.ndarray, "components components"]
+    model: State
+    bridges: list[Bridge] = field(default_factory=list)
+
+    def __post_init__(self) -> None:
+        if [self.lsi[number].loadings.shape[1] for number in self.main] != self.model.widths.tolist():
+            raise IncompleteFitError("lsi", "does not have the model's components")
+
+    @property
+    def main(self) -> np.ndarray:
+        """The numbers of the modalities that have components of their own in the model."""
+        return np.setdiff1d(np.arange(len(self.lsi)), [bridge.number for bridge in self.bridges])
+
+
+@dataclass(frozen=True)
 class Fitted:
     """The ``embedding`` of the cells at ``positions``, each modality's part in it, and the ``record`` to store."""
 
@@ -36,7 +57,8 @@ class Fitted:
     views: list[View]
     reductions: list[Reduction]
     components: np.ndarray
-    record: dict[str, Any]
+    record: JointFit
+    evidence: Evidence | None
 
     def rows_of(self, view: View) -> np.ndarray:
         """Return where a view's cells stand among ours."""
@@ -79,38 +101,32 @@ def fit(
     scores, observed = _side_by_side(pieces, positions, np.flatnonzero(is_main), widths)
     covariance = fusion_covariance(scores, widths, observed)
     patterns = fuse(scores, widths, observed, covariance)
-    bridges = {}
+    bridges = []
     for number in np.flatnonzero(~is_main).tolist():
         assert prior is not None
         cross = _linked_covariance(views, reductions, number, np.flatnonzero(is_main), prior, context)
-        bridges[str(number)] = fit_bridge(reductions[number].scores, scores[observed.any(axis=1)], cross, rng)
+        bridges.append(fit_bridge(number, reductions[number].scores, scores[observed.any(axis=1)], cross, rng))
     cells = _cells(scores, patterns, pieces, bridges, positions, context)
 
     plan = Plan(widths, [own.worth for own, main in zip(reductions, is_main, strict=True) if main], share)
-    embedding, state = fit_model(
+    embedding, state, evidence = fit_model(
         cells, plan, targets.of(positions), settings, context, n_comps=n_comps, n_steps=n_steps, rng=rng
     )
-    recipes = {str(number): reduction.recipe for number, reduction in enumerate(reductions)}
-    record = {"lsi": recipes, "covariance": covariance, "model": state} | ({"bridges": bridges} if bridges else {})
-    return Fitted(positions, embedding, views, reductions, cells.components, record)
+    record = JointFit([reduction.recipe for reduction in reductions], covariance, state, bridges)
+    return Fitted(positions, embedding, views, reductions, cells.components, record, evidence)
 
 
-def project(views: Sequence[QueryView], record: Mapping[str, Any], context: Context) -> tuple[np.ndarray, Embedding]:
+def project(views: Sequence[QueryView], record: JointFit, context: Context) -> tuple[np.ndarray, Embedding]:
     """Embed new cells, and return their positions too."""
     positions = np.flatnonzero(np.bincount(np.concatenate([own.view.cells for own in views])))
-    widths, bridges, pieces = record["model"]["widths"].tolist(), record.get("bridges", {}), []
+    widths, bridges, pieces = record.model.widths.tolist(), record.bridges, []
     for number, view, present in views:
-        own = reduce_query(view.matrix, record["lsi"][str(number)], present)
+        own = reduce_query(view.matrix, record.lsi[number], present)
         pieces.append((number, view.cells[view.is_measured], own[view.is_measured]))
-    scores, observed = _side_by_side(pieces, positions, main_modalities(record), widths)
-    patterns = fuse(scores, widths, observed, record["covariance"])
+    scores, observed = _side_by_side(pieces, positions, record.main, widths)
+    patterns = fuse(scores, widths, observed, record.covariance)
     cells = _cells(scores, patterns, pieces, bridges, positions, context)
-    return positions, embed_query(cells, record["model"], context)
-
-
-def main_modalities(record: Mapping[str, Any]) -> np.ndarray:
-    """Return the numbers of the modalities that have components of their own in the model."""
-    return np.array([number for number in range(len(record["lsi"])) if str(number) not in record.get("bridges", {})])
+    return positions, embed_query(cells, record.model, context)
 
 
 def _fitted_cells(view: View, mask: np.ndarray) -> View:
@@ -193,16 +209,16 @@ def _cells(
     scores: np.ndarray,
     patterns: np.ndarray,
     pieces: Pieces,
-    bridges: Mapping[str, Bridge],
+    bridges: Sequence[Bridge],
     positions: np.ndarray,
     context: Context,
 ) -> Cells:
     """Give the cells that have only translated modalities their components, and gather the rest of a `Cells`."""
     is_empty = ~scores.any(axis=1)
     for number, cells, own in pieces:
-        if str(number) in bridges:
+        for bridge in (bridge for bridge in bridges if bridge.number == number):
             rows = np.searchsorted(positions, cells)
-            scores[rows[is_empty[rows]]] += translate(own[is_empty[rows]], bridges[str(number)])
+            scores[rows[is_empty[rows]]] += bridge.translate(own[is_empty[rows]])
     batches = context.batches[positions]
     # Filled-in components differ from measured ones as one batch does from another.
     batches[:, 0] = combine(np.c_[batches[:, 0], patterns])

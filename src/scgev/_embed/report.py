@@ -4,19 +4,16 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from scipy import stats
 
 from .._linalg import correlate
-from .pipeline import Fitted, main_modalities
-
-_SIGNIFICANCE = 0.01
+from .pipeline import Fitted
 
 
 def describe_features(fitted: Fitted) -> dict[str, np.ndarray]:
     """Trace the embedding's best linear approximation back through LSI to the genes and peaks."""
-    scores, ends = fitted.embedding.scores, np.cumsum(fitted.record["model"]["widths"])[:-1]
+    scores, ends = fitted.embedding.scores, np.cumsum(fitted.record.model.widths)[:-1]
     joint = np.split(_regress(fitted.components, scores), ends)
-    coefficients, explained = dict(zip(main_modalities(fitted.record), joint, strict=True)), []
+    coefficients, explained = dict(zip(fitted.record.main, joint, strict=True)), []
     for number, (view, reduction) in enumerate(zip(fitted.views, fitted.reductions, strict=True)):
         own = scores[fitted.rows_of(view)]
         explained.append(
@@ -34,22 +31,17 @@ def _regress(components: np.ndarray, scores: np.ndarray) -> np.ndarray:
 
 
 def summarize(fitted: Fitted, depths: Sequence[np.ndarray]) -> dict[str, Any]:
-    """Return the sizes, the accuracy on held-out labels, and each axis's strongest correlation with a view's depth."""
-    scores, state = fitted.embedding.scores, fitted.record["model"]
-    summary = {
+    """Return the evidence for any labels, the sizes, and each axis's strongest correlation with a view's depth."""
+    scores, state = fitted.embedding.scores, fitted.record.model
+    summary = (fitted.evidence.summary() if fitted.evidence else {}) | {
         "n_cells": len(scores),
-        "n_labelled": int(state["type_counts"].sum()),
+        "n_labelled": int(state.type_counts.sum()),
         "n_features": sum(view.matrix.shape[1] for view in fitted.views),
         "input": ", ".join("counts" if view.is_counts else "normalized" for view in fitted.views),
-        "n_lsi_components": int(state["widths"].sum()),
+        "n_lsi_components": int(state.widths.sum()),
         "n_comps": scores.shape[1],
-        "cell_cycle_used": bool(state["settings"]["cell_cycle"]),
+        "cell_cycle_used": bool(state.settings["cell_cycle"]),
     }
-    if n_held_out := state["n_held_out"]:
-        accuracy = float(state["curves"]["held_out_accuracy"][-1])
-        baseline = state["type_counts"].max() / summary["n_labelled"]
-        p_value = stats.binom.sf(round(accuracy * n_held_out) - 1, n_held_out, baseline)
-        summary |= {"held_out_accuracy": accuracy, "baseline_accuracy": baseline, "supported": p_value < _SIGNIFICANCE}
     by_modality = np.array(
         [correlate(depth, scores[fitted.rows_of(view)]) for depth, view in zip(depths, fitted.views, strict=True)]
     )

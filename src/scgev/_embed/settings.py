@@ -37,6 +37,8 @@ class Settings:
     dropout: float = 0.0
     n_free_latents: int = 16
     min_steps: int = 150
+    #: Training steps for each √cell.
+    steps_per_root: float = 3.0
     #: Whether the network refines the last graph layer. Otherwise its latent layer is the embedding.
     residual: bool = True
     #: The Gaussian noise on the network's input, for one labelled cell.
@@ -57,6 +59,10 @@ class Settings:
     def n_lsi(self, is_atac: bool) -> int:
         """Return the default number of a modality's components."""
         return self.n_lsi_atac if is_atac else self.n_lsi_other
+
+    def count_steps(self, n_cells: int) -> int:
+        """Return the default number of training steps."""
+        return min(max(int(self.steps_per_root * n_cells**0.5), self.min_steps), 4000)
 
     def adapted(self, n_cells: int, *, has_graph: bool) -> Self:
         """Return the settings for these data. The published method has nothing to adapt."""
@@ -89,6 +95,7 @@ FLAVORS = {
         dropout=0.2,
         n_free_latents=5,
         min_steps=1000,
+        steps_per_root=5.0,
         residual=False,
         noise=0.0,
         reconstruction=1.0,

@@ -30,8 +30,8 @@ class Examples:
 
 
 @torch.enable_grad()
-def train(network: Autoencoder, examples: Examples, n_steps: int) -> tuple[dict[str, np.ndarray], int]:
-    """Train in place. Return the curves, by name, and the number of cells behind the held-out accuracy."""
+def train(network: Autoencoder, examples: Examples, n_steps: int) -> dict[str, np.ndarray]:
+    """Train in place. Return the curves, by name."""
     labelled = (examples.labels >= 0).nonzero()[:, 0]
     labelled = labelled[torch.randperm(len(labelled), generator=network.generator, device=labelled.device)]
     held_out = labelled[: min(int(_HELD_OUT_SHARE * len(labelled)), _MAX_HELD_OUT)]
@@ -57,7 +57,7 @@ def train(network: Autoencoder, examples: Examples, n_steps: int) -> tuple[dict[
         if len(held_out) and not is_released:
             curves["held_out_accuracy"].append(_accuracy(network, examples, held_out))
     steps = np.array([period[-1] + 1 for period in periods])
-    return {"step": steps} | {name: torch.stack(curve).cpu().numpy() for name, curve in curves.items()}, len(held_out)
+    return {"step": steps} | {name: torch.stack(curve).cpu().numpy() for name, curve in curves.items()}
 
 
 @torch.no_grad()

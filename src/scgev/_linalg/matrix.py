@@ -77,7 +77,10 @@ class Matrix:
         return derived
 
     def _then(self, method: str, *arguments: Any) -> Matrix:
-        step = methodcaller(method, *arguments)
+        return self.stepped(methodcaller(method, *arguments))
+
+    def stepped(self, step: Step) -> Matrix:
+        """Replace each block by ``step(block)``, of the same shape."""
         return self._with(part.then(step) for part in self._parts)
 
     def select(self, rows: np.ndarray | None = None, columns: np.ndarray | None = None) -> Matrix:

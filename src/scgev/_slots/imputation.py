@@ -11,7 +11,7 @@ import pandas as pd
 from anndata import AnnData
 from scipy import sparse
 
-from .._embed import main_modalities
+from .._embed import JointFit
 from .._embed.imputation import MIN_CELLS, Imputer, learn
 from .._embed.sample import Sample
 from .._linalg import require_memory
@@ -19,7 +19,7 @@ from .alignment import pair_up
 from .assays import AssayRecord
 from .columns import Data, not_found
 from .fits import Fit
-from .joint import as_view, batch_columns, number_batches
+from .joint import as_view, batch_columns, number_batches, read_model
 from .modalities import _KINDS, list_modalities
 from .query import QueryAssay, read_query
 
@@ -100,10 +100,10 @@ def impute(data: Data, fit: Fit, request: Request, *, is_query: bool) -> AnnData
     if (key := f"{fit['key']}_edges") not in data.obsm:
         raise KeyError(f"`obsm` has no {key!r}. Map the cells with `tl.project` first, under the fit's own key.")
     points = np.asarray(data.obsm[key], np.float32)
-    if points.shape[1] != fit["model"]["widths"].sum():
+    if points.shape[1] != (model := read_model(fit)).model.widths.sum():
         raise ValueError(f"obsm[{key!r}] is not from this fit. Map the cells with `tl.project` again.")
     batches = np.full((data.n_obs, len(request.batch)), -1) if is_query else number_batches(data, fit)
-    parts, depth, others = _read_counts(data, fit, request.number), np.zeros(data.n_obs), _others(fit, request.number)
+    parts, depth, others = _read_counts(data, fit, request.number), np.zeros(data.n_obs), _others(model, request.number)
     sample = _choose_sample(data, fit, request.number, [] if is_query else parts, points, batches)
     if not np.isin(request.batch[request.batch >= 0], sample.batches).all():
         raise ValueError(f"No sampled cell of that `batch` has {record['name']!r} counts. Choose another.")
@@ -157,14 +157,9 @@ def _read_counts(data: Data, fit: Fit, number: int) -> list[QueryAssay]:
     return [] if found is None else found.parts()
 
 
-def _others(fit: Fit, number: int) -> np.ndarray:
+def _others(model: JointFit, number: int) -> np.ndarray:
     """Mark the components that owe nothing to this modality."""
-    main = main_modalities(fit)
-    return (
-        main.repeat(fit["model"]["widths"]) != number
-        if number in main
-        else np.zeros(fit["model"]["widths"].sum(), bool)
-    )
+    return (model.main.repeat(model.model.widths) != number) & (number in model.main)
 
 
 def _choose_sample(

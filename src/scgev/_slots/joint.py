@@ -8,10 +8,12 @@ import numpy as np
 import pandas as pd
 
 from .. import _embed
-from .._embed import Context, Embedding, QueryView, View
+from .._embed import Context, Embedding, JointFit, QueryView, View
 from .._embed.sample import Sample
 from .._linalg import resolve_device
 from .._messages import logger, warn
+from .._records import IncompleteFitError
+from .._validate.head import Prediction
 from .assays import Assay, MaskVar, PerModality, read_assays
 from .columns import Data, has_column, read_embedding, read_graph
 from .cycle import read_cell_cycle
@@ -20,8 +22,9 @@ from .feature_graph import read_feature_graph
 from .fits import Fit
 from .groups import read_groups
 from .modalities import choose_modalities, list_modalities
+from .predictions import projection
 from .query import QueryAssay, read_query
-from .writing import Projection, label_column, spread
+from .writing import Projection, spread
 
 type BatchKey = str | Sequence[str] | None
 
@@ -182,30 +185,42 @@ def as_projection(results: Sequence[tuple[np.ndarray, Embedding]], fit: Fit, n_o
     """Give each embedded cell its row; a cell with none of the modalities gets missing values."""
     positions = np.concatenate([own for own, _ in results])
 
-    def gathered(name: str, fill: float = np.nan) -> np.ndarray:
-        return spread(np.concatenate([getattr(embedding, name) for _, embedding in results]), positions, n_obs, fill)
+    def gathered(name: str) -> np.ndarray:
+        return spread(np.concatenate([getattr(embedding, name) for _, embedding in results]), positions, n_obs)
 
     extra = {"lsi": gathered("uncorrected"), "edges": gathered("corrected")}
-    if "levels" not in fit:
+    parts = [embedding.prediction for _, embedding in results if embedding.prediction is not None]
+    if not parts:
         return Projection(gathered("scores"), extra_obsm=extra | {"probabilities": None})
-    prediction = label_column(gathered("prediction", -1), fit["levels"])
-    extra["probabilities"] = gathered("probabilities")
-    return Projection(gathered("scores"), prediction, gathered("confidence"), extra)
+    prediction = Prediction.joined(parts, [own for own, _ in results], n_obs)
+    labelled = projection(gathered("scores"), prediction, "nominal", fit["levels"])
+    return replace(labelled, extra_obsm=extra | {"probabilities": gathered("probabilities")})
+
+
+def read_model(fit: Fit) -> JointFit:
+    """Return the stored model, checked against the rest of the fit."""
+    model = JointFit.from_record(fit)
+    sizes = [len(fit["assays"][number]["var_names"]) for number in sorted(fit["assays"], key=int)]
+    if [len(recipe.center) for recipe in model.lsi] != sizes:
+        raise IncompleteFitError("lsi", "does not have the features of the fit's modalities")
+    if len(model.model.type_order) > len(fit.get("levels", ())):
+        raise IncompleteFitError("levels", "does not name every type")
+    return model
 
 
 def read_dgl_graph(data: Data, fit: Fit) -> Any:
     """Gather the edges of a fit's graph from the object."""
     _embed.import_dgl()
-    params, features, prior = fit["params"], None, None
+    params, model, features, prior = fit["params"], read_model(fit), None, None
     corrected = read_embedding(data, f"{fit['key']}_edges")
     adjacency = read_graph(data, params["graph_key"]) if "graph_key" in params else None
-    if not fit["model"]["settings"]["component_nodes"]:
+    if not model.model.settings["component_nodes"]:
         found = find_modalities(data, fit, None, "cpu")
-        features = _embed.feature_edges(query_views(found), fit, data.n_obs)
+        features = _embed.feature_edges(query_views(found), model, data.n_obs)
         if "feature_graph_key" in params:
             sizes = [len(fit["assays"][str(number)]["var_names"]) for number in range(len(fit["assays"]))]
             columns: list[tuple[str | None, np.ndarray]] = [(None, np.full(size, -1)) for size in sizes]
             for number, own in found.items():
                 columns[number] = own.assay.modality, spread(own.assay.columns, own.present, sizes[number], -1)
             prior = read_feature_graph(data, params["feature_graph_key"], columns)
-    return _embed.dgl_graph(fit, corrected, features, adjacency, prior)
+    return _embed.dgl_graph(model, corrected, features, adjacency, prior)

@@ -21,6 +21,7 @@ def scjegnn(
     batch_key: Key | Sequence[Key] | None = None,
     label_key: Key | None = None,
     unlabeled_category: object = None,
+    sample_key: Key | Literal[False] | None = None,
     modalities: str | Sequence[str] | None = None,
     layer: PerModality[Key | None] = None,
     mask_var: PerModality[MaskVar] = AUTO,
@@ -56,6 +57,8 @@ def scjegnn(
         The column of ``obs`` with cell types. Cells with a missing value are unlabelled.
     unlabeled_category
         A value of ``label_key`` that also means unlabelled.
+    sample_key
+        The column with the independent samples, which the labels' evidence counts. By default it is looked for.
     modalities
         The modalities or feature types to use. By default all.
     layer
@@ -79,7 +82,7 @@ def scjegnn(
     cell_cycle
         Whether to preserve the cell cycle, from ``obs["S_score"]`` and ``obs["G2M_score"]`` or else from the genes.
     n_steps
-        Training steps of 256 cells. By default 5 √cells, within 150 (original flavor: 1,000) and 4,000.
+        Training steps of 256 cells. By default 3 √cells, from 150 (original flavor: 5 √cells, from 1,000) to 4,000.
     flavor
         ``"original"`` is the published method.
     backend
@@ -101,9 +104,11 @@ def scjegnn(
         The embedding, for ``scanpy.pp.neighbors(use_rep="X_scjegnn")``.
     ``obsm["scjegnn_lsi"]``, ``obsm["scjegnn_edges"]``
         The joined LSI components before and after batch correction. The cell-cell edges follow the latter.
-    ``obs["scjegnn_pred"]``, ``obs["scjegnn_confidence"]``, ``obsm["scjegnn_probabilities"]``
-        With labels: each cell's predicted type, a confidence that is low for a type never seen, and the probabilities
-        in the order of the prediction's categories.
+    ``obs["scjegnn_pred"]``, ``obs["scjegnn_confidence"]``, ``obs["scjegnn_novel"]``
+        With labels: each cell's predicted type, the probability that it is right, and whether the cell is like no
+        labelled one. Labelled cells are predicted from the others.
+    ``obsm["scjegnn_probabilities"]``
+        With labels: the probabilities, in the order of the prediction's categories.
     ``uns["scjegnn"]``
         The fit, with the network's weights.
 
@@ -122,16 +127,20 @@ def scjegnn(
     keys, mask = _slots.slot_keys(data, "scjegnn", key_added), _slots.read_mask_obs(data, mask_obs)
     context = joint.read_context(data, mask, batch_key, graph_key, backend, device)
     sizes, mask = for_each(list_modalities(data, split=True), n_lsi, None), mask & joint.has_modality(data, modalities)
-    response = prior = None
+    generator, labels, study, prior = np.random.default_rng(rng), np.full(data.n_obs, -1), None, None
     if label_key is not None:
         response = _slots.read_response(data, label_key, mask, labels=True, unlabeled_category=unlabeled_category)
+        # A generator of its own, so that labels leave the stages before them as they are.
+        study = _slots.read_study(data, np.flatnonzero(mask), response, generator.spawn(1)[0], sample_key=sample_key)
+        labels[study.cells] = study.design.response
     assays = joint.read_counts(data, modalities, layer, mask_var, device)
     if feature_graph_key is not None:
         prior = read_feature_graph(data, feature_graph_key, [(assay.modality, assay.columns) for assay in assays])
-    labels = np.full(data.n_obs, -1) if response is None else response.codes
-    targets = _embed.Targets(labels, joint.read_cycle(data, assays, device) if cell_cycle else None)
+    targets = _embed.Targets(
+        labels, joint.read_cycle(data, assays, device) if cell_cycle else None, study and study.design
+    )
 
-    views, generator = [joint.as_view(assay, sizes[assay.name]) for assay in assays], np.random.default_rng(rng)
+    views = [joint.as_view(assay, sizes[assay.name]) for assay in assays]
     fitted = _embed.fit(
         views, mask, targets, settings, context, prior=prior, n_comps=n_comps, n_steps=n_steps, rng=generator
     )
@@ -141,6 +150,7 @@ def scjegnn(
     params = {
         "batch_key": batch_keys[0] if len(batch_keys) == 1 else batch_keys or None,
         "label_key": label_key,
+        "sample_key": study and study.sample_key,
         "graph_key": graph_key,
         "feature_graph_key": feature_graph_key,
         "flavor": flavor,
@@ -152,17 +162,17 @@ def scjegnn(
         keys,
         params=params,
         assays={number: assay.record() for number, assay in enumerate(assays)},
-        levels=None if response is None else response.levels,
-        label_cells=None if response is None else data.obs_names[mask & (labels >= 0)].to_numpy(object),
+        levels=study and study.levels,
+        label_cells=_slots.names_of(data.obs)[study.cells] if study and len(study.cells) < data.n_obs else None,
         features=joint.name_features(assays) | _embed.describe_features(fitted),
         summary=_embed.summarize(fitted, depths),
         batches=joint.name_batches(data, batch_key),
-        **fitted.record,
+        **fitted.record.to_record(),
     )
     fit["samples"] = joint.draw_samples(data, fit, fitted)
     results = [(fitted.positions, fitted.embedding)]
     if others := joint.masked_out(assays, mask):
-        results.append(_embed.project(joint.query_views(others), fit, context))
+        results.append(_embed.project(joint.query_views(others), fitted.record, context))
     _slots.write(data, *joint.as_projection(results, fit, data.n_obs).slots(keys), Slots(uns={keys.uns: fit}))
     return data if copy else None
 
@@ -178,10 +188,11 @@ def project(
     backend: str = "torch",
 ) -> Projection:
     """Embed and annotate new cells, from whichever of the fit's modalities they have."""
-    _embed.require_room(query.n_obs, fit["model"]["widths"].sum())
+    model = joint.read_model(fit)
+    _embed.require_room(query.n_obs, model.model.widths.sum())
     context = joint.read_query_context(query, fit, batch_key, graph_key, backend, device)
     views = joint.query_views(joint.find_modalities(query, fit, layer, device))
-    return joint.as_projection([_embed.project(views, fit, context)], fit, query.n_obs)
+    return joint.as_projection([_embed.project(views, model, context)], fit, query.n_obs)
 
 
 def _choose_settings(flavor: str, n_neighbors: int | None, **sizes: PerModality[int | None]) -> _embed.Settings:

@@ -1,4 +1,4 @@
-"""How much a cell resembles the labelled ones. A classifier alone is confident about types that it never saw."""
+"""How much a cell resembles the labelled ones, for fits that store landmarks and no `Annotator`."""
 
 import numpy as np
 import pandas as pd
@@ -6,25 +6,11 @@ import torch
 
 from .._neighbors import nearest_neighbors
 
-_MAX_LANDMARKS = 3000
 _N_NEAREST, _N_VOTERS = 5, 20
 # A cell of a known type lies up to this much further from its landmarks than they do from theirs.
 _USUAL_RATIO, _DECAY = 1.15, 0.3
 # Around such a cell, landmarks and their rivals are equally common, give or take chance.
 _USUAL_SHARE = 0.35
-
-
-def sample_evenly(labels: np.ndarray, size: int, rng: np.random.Generator) -> np.ndarray:
-    """Draw up to ``size`` cells, favouring small classes so that none is lost."""
-    weights = np.bincount(labels + 1)[labels + 1] ** -0.5
-    return np.sort(rng.choice(len(labels), min(size, len(labels)), replace=False, p=weights / weights.sum()))
-
-
-def choose_landmarks(scores: np.ndarray, labels: np.ndarray, rng: np.random.Generator) -> dict[str, np.ndarray]:
-    """Return the coordinates and types of a sample of the labelled cells."""
-    labelled = np.flatnonzero(labels >= 0)
-    chosen = labelled[sample_evenly(labels[labelled], _MAX_LANDMARKS, rng)]
-    return {"scores": scores[chosen], "types": labels[chosen]}
 
 
 def familiarity(
