@@ -140,7 +140,7 @@ def fit_model(
         center=_array(center),
         axes=_array(axes),
         seed=int(rng.integers(2**31)),
-        component_nodes=nodes and {"degrees": _array(nodes.degrees), "states": _array(nodes.states)},
+        component_nodes={"degrees": _array(nodes.degrees), "states": _array(nodes.states)} if nodes else None,
     )
     embedding = Embedding(_array(unrotated @ axes), _array(uncorrected), _array(corrected))
     if targets.design is None:

@@ -137,7 +137,7 @@ def scjegnn(
     if feature_graph_key is not None:
         prior = read_feature_graph(data, feature_graph_key, [(assay.modality, assay.columns) for assay in assays])
     targets = _embed.Targets(
-        labels, joint.read_cycle(data, assays, device) if cell_cycle else None, study and study.design
+        labels, joint.read_cycle(data, assays, device) if cell_cycle else None, study.design if study else None
     )
 
     views = [joint.as_view(assay, sizes[assay.name]) for assay in assays]

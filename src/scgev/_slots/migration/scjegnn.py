@@ -23,7 +23,7 @@ def upgrade(fit: dict[str, Any]) -> dict[str, Any]:
     }
     model["component_nodes"] = {"degrees": model.pop("feature_degrees"), "states": model.pop("feature_states")}
     model["gains"] = np.full(len(model["widths"]), settings["cross_modal_gain"] * settings["residual"])
-    model["input_scale"] = 1.0
+    model["input_scale"], model["type_counts"] = 1.0, np.ones(len(model["type_order"]), int)
     return fit | {"model": model, "lsi": {number: _recipe(recipe) for number, recipe in fit["lsi"].items()}}
 
 
