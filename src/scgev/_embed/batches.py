@@ -36,13 +36,11 @@ def correct(
     if not settings.batch_offsets:
         return features
     if not settings.adaptive_batches:
-        return remove_offsets(
-            features, combine(columns), rng, onto_first=onto_first, temperature=settings.temperature, damp_outliers=True
-        )
+        return remove_offsets(features, combine(columns), rng, onto_first=onto_first, temperature=settings.temperature)
     for batches in sorted((combine(column[:, None]) for column in columns.T), key=np.max):
         groups = _pool(features, batches, onto_first)
         if groups.any():
-            corrected = remove_offsets(features, groups, rng, onto_first=onto_first)
+            corrected = remove_offsets(features, groups, rng, onto_first=onto_first, start_in_first=onto_first)
             apart, shifted = _own_types(features, corrected, groups, settings, rng)
             corrected = normalize(corrected) if settings.unit_length else corrected
             features = remove_offsets(corrected, groups, rng, onto_first=onto_first, rounds=_LAST_ROUNDS)

@@ -50,7 +50,7 @@ def measure_share(
     chosen = [known[batches[known] == batch][:_CELLS_IN_A_BATCH] for batch in large] or [known[:_CELLS_IN_A_BATCH]]
     chosen = chosen[: np.searchsorted(np.cumsum(list(map(len, chosen))), _CELLS_IN_ALL, "right")]
     cells, groups = np.concatenate(chosen), np.arange(len(chosen)).repeat(list(map(len, chosen)))
-    sample = expression.select(cells).loaded()
+    sample = Matrix(expression.select(cells).to_array(), "cpu")
     sample = log_normalized(sample, sample.profile().row_sums) if is_counts else sample
     explained = total = 0.0
     for group, own in enumerate(chosen):

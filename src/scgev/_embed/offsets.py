@@ -44,11 +44,12 @@ def remove_offsets(
     onto_first: bool,
     rounds: tuple[float, ...] = ROUNDS,
     temperature: float = TEMPERATURE,
-    damp_outliers: bool = False,
+    start_in_first: bool = False,
 ) -> Tensor:
     """Move the batches onto their common mean in each cluster, or with ``onto_first`` onto batch 0.
 
-    Batches are compared only within clusters that they share, so a difference in composition is not an offset.
+    Batches are compared only within clusters that they share, so a difference in composition is not an offset. With
+    ``start_in_first`` the first clusters are batch 0's: the mean of a query of one type is no batch effect.
     """
     order = np.argsort(batches, kind="stable")
     sizes = np.unique(batches, return_counts=True)[1].tolist()
@@ -62,16 +63,20 @@ def remove_offsets(
     means = torch.stack([(own.mean(dim=0) - center) / (1 + _PRIOR_CELLS / len(own)) for own in features.split(sizes)])
     metric = discounting(_FIRST_DISCOUNT * means.T @ means / len(means), _variance(features[sample]))
     corrected, weights = features, features[sample, :0]
+    if start_in_first:
+        metric = torch.eye(len(metric), device=metric.device)
     for number, share in enumerate(rounds, 1):
         points = (corrected[sample] - center) @ metric
         length = points.square().sum(dim=1).mean().sqrt() + _TINY
+        if start_in_first and number == 1:
+            points, weights = points[sample < sizes[0]], weights[sample < sizes[0]]
         centroids = _centroids(points / length, weights, max(1, int(share * most)), temperature)
         # The centroids are mapped back, which spares mapping every cell.
         directions = metric @ centroids.T / length
         membership = _membership(corrected, directions, center @ directions + _half_squares(centroids), temperature)
         # Earlier rounds only improve the clusters; the last removes what the one before it left.
         start = corrected if number == len(rounds) else features
-        corrected = _subtract_offsets(start, membership, sizes, onto_first, damp_outliers)
+        corrected = _subtract_offsets(start, membership, sizes, onto_first)
         weights, sampled = membership[sample], corrected[sample]
         fitted = weights @ cluster_means(weights, sampled)
         residuals = features[sample] - fitted
@@ -107,9 +112,7 @@ def _centroids(points: Tensor, previous: Tensor, n_clusters: int, temperature: f
     return centroids
 
 
-def _subtract_offsets(
-    features: Tensor, membership: Tensor, sizes: list[int], onto_first: bool, damp_outliers: bool
-) -> Tensor:
+def _subtract_offsets(features: Tensor, membership: Tensor, sizes: list[int], onto_first: bool) -> Tensor:
     """Fit ``mean[batch, cluster] = center[cluster] + shift[batch] + interaction``, shrinking the last two."""
     by_batch = list(zip(membership.split(sizes), features.split(sizes), strict=True))
     counts = torch.stack([weights.sum(dim=0) for weights, _ in by_batch])[..., None]
@@ -126,11 +129,10 @@ def _subtract_offsets(
     within = (features.square().sum(dim=0) - (counts * means.square()).sum(dim=(0, 1))).clamp(min=0)
     between = counts * (counts * interactions.square()).sum(dim=(0, 1))
     interactions *= between / (between + within + _TINY)
-    if damp_outliers:
-        lengths = torch.linalg.vector_norm(interactions, dim=2, keepdim=True) + _TINY
-        typical = ((counts * lengths.log()).sum() / len(features)).exp()
-        interactions /= 1 + (lengths / (_OUTLYING * typical)) ** 4
-    offsets = shift + interactions
+    # One far longer than the rest more likely compares different cell types.
+    lengths = torch.linalg.vector_norm(interactions, dim=2, keepdim=True) + _TINY
+    typical = ((counts * lengths.log()).sum() / len(features)).exp()
+    offsets = shift + interactions / (1 + (lengths / (_OUTLYING * typical)) ** 4)
     if onto_first:
         offsets = offsets - offsets[0]
     corrected = features.clone()
