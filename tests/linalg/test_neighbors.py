@@ -28,18 +28,25 @@ def test_approximate_search_finds_nearly_every_neighbour():
 
 @pytest.mark.parametrize("with_queries", [False, True])
 def test_the_search_through_several_levels_of_lists(with_queries, monkeypatch):
-    monkeypatch.setattr(neighbors, "_FOR_POINTS", neighbors._Effort(100, 10, 12))
-    monkeypatch.setattr(neighbors, "_FOR_CENTRES", neighbors._Effort(60, 5, 10))
+    monkeypatch.setattr(neighbors, "_FOR_POINTS", neighbors._Effort(100, 10, (12, 12)))
+    monkeypatch.setattr(neighbors, "_FOR_CENTRES", neighbors._Effort(60, 5, (10, 10)))
     points, queries = np.split(np.random.default_rng(0).normal(size=(4200, 3)), [4000])
     queries = queries if with_queries else None
     truth = NearestNeighbors(n_neighbors=5).fit(points).kneighbors(queries, return_distance=False)
     assert (nearest_neighbors(points, 5, queries)[0] == truth).mean() > 0.97
 
 
-def test_more_neighbours_than_the_visited_lists_hold():
-    points = np.random.default_rng(0).normal(size=(10_500, 2))
-    indices, _ = nearest_neighbors(points, 10_400, points[:2])
-    assert len(np.unique(indices[0])) == 10_400
+def test_harder_data_gets_more_lists(monkeypatch):
+    monkeypatch.setattr(neighbors, "_FOR_POINTS", neighbors._Effort(100, 20, (4, 150)))
+    points = np.random.default_rng(0).normal(size=(4000, 15))
+    truth = NearestNeighbors(n_neighbors=10).fit(points).kneighbors(return_distance=False)
+    assert 0.94 < (nearest_neighbors(points, 10)[0][:, :, None] == truth[:, None]).any(axis=2).mean() < 0.99
+
+
+def test_more_neighbours_than_the_visited_lists_hold(monkeypatch):
+    monkeypatch.setattr(neighbors, "_FOR_POINTS", neighbors._Effort(100, 10, (4, 4)))
+    indices, _ = nearest_neighbors(np.random.default_rng(0).normal(size=(300, 2)), 290)
+    assert len(np.unique(indices[0])) == 290
 
 
 def test_a_duplicated_point_is_not_its_own_neighbour():

@@ -1,4 +1,7 @@
-"""Euclidean nearest neighbours: exact among few points, through an inverted file among many."""
+"""Euclidean nearest neighbours: exact among few points, through an inverted file among many.
+
+pynndescent takes over twice as long at a lower recall, and compiles for a minute in every process.
+"""
 
 from dataclasses import dataclass
 
@@ -10,19 +13,21 @@ from .._linalg.blocks.kernels import kernel
 from .._linalg.runtime.threads import map_in_threads
 
 _EXACT_ON_CUDA_UP_TO = 200_000
-_ENTRIES_ON_CUDA = 2**26
-_QUERIES_IN_A_TASK, _QUERIES_IN_A_PRODUCT, _POINTS_IN_A_PRODUCT = 2**18, 512, 512
+_VISITS_IN_A_TASK, _QUERIES_IN_A_PRODUCT, _POINTS_IN_A_PRODUCT = 2**22, 512, 512
 
 
 @dataclass(frozen=True)
 class _Effort:
+    """A query visits as many lists as hold `recall` of the true neighbours, within the range `n_probes`."""
+
     exact_up_to: int
     list_size: int
-    n_probes: int
+    n_probes: tuple[int, int]
+    recall: float = 0.965
 
 
-# The lists' centres are searched the same way, so the work for one query is bounded however many points there are.
-_FOR_POINTS, _FOR_CENTRES = _Effort(10_000, 256, 32), _Effort(2_000, 64, 16)
+# A point's own list is found among the centres in the same way.
+_FOR_POINTS, _FOR_CENTRES = _Effort(10_000, 256, (32, 160)), _Effort(2_500, 64, (16, 16))
 
 
 def nearest_neighbors(
@@ -36,7 +41,8 @@ def nearest_neighbors(
     """Return the indices of each query's `k` nearest points and the distances to them, nearest first.
 
     Without `queries` every point is one, and is not its own neighbour. The search is exact among at most 10,000
-    points (200,000 on CUDA). Beyond that, k-means cuts the points into lists and a query visits the 32 nearest lists.
+    points (200,000 on CUDA). Beyond that, k-means cuts the points into lists and a query visits the nearest
+    lists: from 32 to 160, as many as a sample needs to find 96% of its neighbours.
     """
     n_found = k + (queries is None)
     if not 0 < n_found <= len(points):
@@ -62,7 +68,7 @@ def _squared_lengths(points: np.ndarray) -> np.ndarray:
 
 
 def _on_device(points: torch.Tensor, queries: torch.Tensor, k: int) -> tuple[np.ndarray, np.ndarray]:
-    lengths, blocks = points.square().sum(dim=1), queries.split(_ENTRIES_ON_CUDA // len(points))
+    lengths, blocks = points.square().sum(dim=1), queries.split(2**26 // len(points))  # 256 MB of products each
     found = [torch.addmm(lengths, block, points.T, alpha=-2).topk(k, largest=False) for block in blocks]
     offsets, indices = (torch.cat(parts).cpu().numpy() for parts in zip(*found, strict=True))
     return offsets, indices
@@ -84,10 +90,12 @@ class _Nearest:
                 products = self.queries.take(some, axis=0) @ points
                 _keep_nearest(products, lengths, some, columns, self.offsets, self.indices)
 
-    def compare_with_all(self, rows: np.ndarray) -> None:
-        """Search exhaustively, from scratch."""
+    def finished(self) -> tuple[np.ndarray, np.ndarray]:
+        """Search exhaustively for the queries that saw too few points, and return the offsets and indices."""
+        rows = np.flatnonzero(np.isinf(self.offsets[:, -1]))
         self.offsets[rows], everything = np.inf, np.arange(len(self.points))
         list(map_in_threads(lambda some: self.compare(some, everything), _pieces(rows, 4 * _QUERIES_IN_A_PRODUCT)))
+        return self.offsets, self.indices
 
 
 def _pieces(values: np.ndarray, size: int) -> list[np.ndarray]:
@@ -98,32 +106,69 @@ def _search(
     points: np.ndarray, queries: np.ndarray, k: int, effort: _Effort, rng: np.random.Generator
 ) -> tuple[np.ndarray, np.ndarray]:
     nearest = _Nearest(points, queries, k)
-    if len(points) > effort.exact_up_to:
-        centres = _centres(points, len(points) // effort.list_size, rng)
-        probes = _search(centres, queries, effort.n_probes, _FOR_CENTRES, rng)[1]
-        homes = probes if queries is points else _search(centres, points, 1, _FOR_CENTRES, rng)[1]
-        members = _positions_by_value(homes[:, 0])
+    # Building the lists costs as much as a few thousand exhaustive queries.
+    if len(points) <= effort.exact_up_to or len(queries) <= effort.exact_up_to // 4:
+        return nearest.finished()
+    centres = _centres(points, len(points) // effort.list_size, rng)
+    homes = _closest(centres, points, rng)
+    members, n_probes = _positions_by_value(homes), _count_probes(points, queries, k, centres, homes, effort, rng)
+    starts = homes if queries is points else _closest(centres, queries, rng)
 
-        def visit(rows: np.ndarray) -> None:
-            # The nearest lists go first, so that the others rarely improve on what was found.
-            for stage in np.split(probes[rows], [2], axis=1):
-                for number, visitors in _positions_by_value(stage.ravel()).items():
-                    if number in members:
-                        nearest.compare(rows[visitors // stage.shape[1]], members[number])
+    def visit(rows: np.ndarray) -> None:
+        probes = _nearest_centres(centres, queries[rows], starts[rows], n_probes)
+        # The nearest lists go first, so that the others rarely improve on what was found.
+        for stage in np.split(probes, [2], axis=1):
+            for number, visitors in _positions_by_value(stage.ravel()).items():
+                if number in members:
+                    nearest.compare(rows[visitors // stage.shape[1]], members[number])
 
-        # Queries of one list visit much the same others, which makes the products tall.
-        size = min(_QUERIES_IN_A_TASK, 1 + len(queries) // 8)
-        list(map_in_threads(visit, _pieces(np.argsort(probes[:, 0], kind="stable"), size)))
-    nearest.compare_with_all(np.flatnonzero(np.isinf(nearest.offsets[:, -1])))  # also where the lists held too few
-    return nearest.offsets, nearest.indices
+    # Queries of one list visit much the same others, which makes the products tall.
+    order = np.argsort(starts, kind="stable")
+    tasks = np.array_split(order, max(8, len(order) * n_probes // _VISITS_IN_A_TASK))
+    list(map_in_threads(visit, tasks))
+    return nearest.finished()
+
+
+def _nearest_centres(centres: np.ndarray, queries: np.ndarray, homes: np.ndarray, count: int) -> np.ndarray:
+    """Return each query's `count` nearest centres in order, from twelve times as many around its own."""
+    found, lengths = np.empty((len(queries), count), np.int64), _squared_lengths(centres)
+    for home, rows in _positions_by_value(homes).items():
+        around = np.argsort(lengths - 2 * centres @ centres[home])[: 12 * count]
+        offsets = queries[rows] @ (-2 * centres[around].T) + lengths[around]
+        near = offsets.argpartition(count - 1, axis=1)[:, :count]
+        found[rows] = around[np.take_along_axis(near, np.take_along_axis(offsets, near, axis=1).argsort(axis=1), 1)]
+    return found
+
+
+def _closest(centres: np.ndarray, points: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    return _search(centres, points, 1, _FOR_CENTRES, rng)[1][:, 0]
+
+
+def _count_probes(
+    points: np.ndarray,
+    queries: np.ndarray,
+    k: int,
+    centres: np.ndarray,
+    homes: np.ndarray,
+    effort: _Effort,
+    rng: np.random.Generator,
+) -> int:
+    """Search exhaustively for a sample, and see how far down its order of the lists the true neighbours lie."""
+    fewest, most = (min(own, len(centres)) for own in effort.n_probes)
+    if fewest == most:
+        return fewest
+    sample = queries[rng.choice(len(queries), _QUERIES_IN_A_PRODUCT)]
+    ranks = (_squared_lengths(centres) - 2 * sample @ centres.T).argsort(axis=1).argsort(axis=1)
+    needed = np.take_along_axis(ranks, homes[_Nearest(points, sample, k).finished()[1]], axis=1) + 1
+    return int(np.clip(np.quantile(needed, effort.recall), fewest, most))
 
 
 def _centres(points: np.ndarray, n_lists: int, rng: np.random.Generator) -> np.ndarray:
-    """Run a few rounds of k-means on a sample."""
+    """Run a few rounds of k-means on a sample. The libraries' try every centre, which is quadratic here."""
     sample = points[rng.choice(len(points), min(len(points), 64 * n_lists), replace=False)]
     centres = sample[:n_lists].copy()
     for _ in range(5):
-        homes = _search(centres, sample, 1, _FOR_CENTRES, rng)[1][:, 0]
+        homes = _closest(centres, sample, rng)
         sizes = np.bincount(homes, minlength=n_lists)
         means = sparse.csr_array((1 / sizes[homes], (homes, np.arange(len(homes)))), (n_lists, len(homes))) @ sample
         centres[sizes > 0] = means[sizes > 0]
