@@ -76,6 +76,17 @@ def test_a_dense_array_of_mostly_zeros_is_compressed(dtype, order):
     assert_steps_compose(Matrix(values), values.astype(float))
 
 
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_scaled_counts_are_kept_sparse(dtype):
+    values = counts(111, rate=0.12)
+    values = (3 + (values - values.mean(0)) / values.std(0)).astype(dtype)
+    matrix = Matrix(values).kept()
+    assert matrix.reduce(lambda block: [type(block.base)]) == [SparseBlock] * 3
+    assert_acts_as(matrix, values)
+    assert_acts_as(matrix.standardized(values[0], values.std(0)), (values - values[0]) / values.std(0))
+    assert_steps_compose(matrix, values)
+
+
 def test_compressing_keeps_an_offset_column_and_a_nan():
     values = counts(rate=0.05).astype(float)
     values[:, 3] = 1e9 + np.random.default_rng(0).random(len(values))

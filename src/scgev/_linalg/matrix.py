@@ -144,10 +144,10 @@ class Matrix:
         return prepared.kept()
 
     def kept(self) -> Matrix:
-        """In memory, run the steps so far once and keep the blocks. Plain CSR and dense input is not copied."""
+        """In memory, run the steps so far once and keep the blocks. Plain CSR and truly dense input is not copied."""
         if not self._fits_a_copy:
             return self
-        pairs = zip(self.reduce(partial(reductions.listed, _itself)), self._parts, strict=True)
+        pairs = zip(self.reduce(partial(reductions.listed, methodcaller("compact"))), self._parts, strict=True)
         kept = self._with(Part(Chunk(partial(_itself, block)), part.rows) for block, part in pairs)
         kept._profile = self._profile
         return kept

@@ -13,8 +13,6 @@ from .statistics import Moments
 
 Elementwise = Callable[[np.ndarray], np.ndarray]
 
-_MIN_WIDTH_TO_PREPARE = 96
-
 
 class Block(ABC):
     """Some rows of a matrix. Arguments and results are numpy arrays, wherever the product runs."""
@@ -63,9 +61,9 @@ class Block(ABC):
         """Return each row's sum."""
         return self.row_summaries()[:, 0]
 
+    @abstractmethod
     def apply(self, function: Elementwise) -> Block:
         """Apply an elementwise function that maps 0 to 0."""
-        raise TypeError("Apply elementwise functions before centring.")
 
     def to_array(self) -> np.ndarray | sparse.csr_array:
         """Return the block as numpy or scipy holds it."""
@@ -89,13 +87,17 @@ class Block(ABC):
         """Return each row's sum of squares."""
         return self.apply(np.square).row_sums()
 
+    def compact(self) -> Block:
+        """Return the same block in the form that is best to keep."""
+        return self
+
     def prepared(self) -> Block:
         """Return the same block, laid out for repeated products."""
         return self
 
     def prepared_for(self, width: int) -> Block:
-        """Return the block as it is best laid out for one product with this many columns."""
-        return self.prepared() if width >= _MIN_WIDTH_TO_PREPARE else self
+        """Return the block as it is best laid out for one `tdot` with this many columns."""
+        return self.prepared() if width >= 96 else self
 
     def gram(self, left: np.ndarray | None, right: np.ndarray | None) -> np.ndarray:
         """Return ``X[:, left].T @ X[:, right]``."""

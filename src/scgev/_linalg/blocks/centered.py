@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from . import dense_kernels
-from .base import Block
+from .base import Block, Elementwise
 from .statistics import Moments
 
 
@@ -59,7 +59,14 @@ class CenteredBlock(Block):
         return replace(block, base=self.base.rescaled(rows), row_factor=self._row_factor * rows)
 
     def standardized(self, center: np.ndarray, factor: np.ndarray) -> Block:
-        return CenteredBlock(self, center, factor)
+        if self.row_factor is not None or not self.factor.all():
+            return CenteredBlock(self, center, factor)
+        return self.base.standardized(self.center + center / self.factor, self.factor * factor)
+
+    def apply(self, function: Elementwise) -> Block:
+        from .dense import DenseBlock  # which imports this module
+
+        return DenseBlock(self.dense()).apply(function)
 
     def moments(self) -> Moments:
         base, weights = self.base.moments(), self._row_factor
@@ -68,6 +75,16 @@ class CenteredBlock(Block):
             covariance = self.base.tdot((weights - weights.mean())[:, None])[:, 0] / len(weights)
             variance = variance - 2 * self.center * covariance + self.center**2 * weights.var()
         return Moments(base.count, (base.mean - weights.mean() * self.center) * self.factor, variance * self.factor**2)
+
+    def add_powers(self, groups: np.ndarray, out: np.ndarray) -> None:
+        if self.row_factor is not None or len(out) > self.shape[0]:
+            return super().add_powers(groups, out)
+        own, sizes = np.zeros(out.shape), np.bincount(groups + 1, minlength=len(out) + 1)[1:, None]
+        self.base.add_powers(groups, own)
+        sums = own[..., 0] - sizes * self.center
+        out[..., 0] += sums * self.factor
+        out[..., 1] += (own[..., 1] - (sums + own[..., 0]) * self.center) * self.factor**2
+        return None
 
     def row_sums(self) -> np.ndarray:
         return self.dot(np.ones((self.shape[1], 1)))[:, 0].astype(np.float64)

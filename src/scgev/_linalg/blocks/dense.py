@@ -6,8 +6,20 @@ import numpy as np
 
 from . import dense_kernels
 from .base import Block, Elementwise
+from .centered import CenteredBlock
 from .kernels import read_only
+from .sparse import SparseBlock, empty_csr
 from .statistics import Moments
+
+#: Below this share of entries, sparse products are the faster, and a sparse copy takes under half the room.
+SPARSE_BELOW = 1 / 5
+
+
+def usual_values(values: np.ndarray) -> np.ndarray | None:
+    """Return each column's median in a sample of rows, if most of the sample equals those."""
+    sample = np.sort(values[:: 1 + len(values) // 64], axis=0)
+    usual = sample[len(sample) // 2]
+    return usual if len(sample) >= 16 and (sample != usual).mean() < SPARSE_BELOW else None
 
 
 @dataclass(frozen=True)
@@ -59,6 +71,19 @@ class DenseBlock(Block):
         dense_kernels.column_sums(read_only(self.values), sums)
         mean, squares = sums / self.shape[0]
         return Moments(self.shape[0], mean + self.values[0], squares - mean**2)
+
+    def compact(self) -> Block:
+        """Undo the filling in of scaled counts, where every zero of a column has become one other value."""
+        if (usual := usual_values(self.values)) is None:
+            return self
+        return CenteredBlock(self.without(usual), -usual.astype(float), np.ones(self.shape[1]))
+
+    def without(self, usual: np.ndarray) -> SparseBlock:
+        """Subtract a value from each column, and keep what is not zero."""
+        values, usual = read_only(self.values), read_only(usual, self.values.dtype)
+        indptr, indices, data = out = empty_csr(self.shape[0], dense_kernels.count_others(values, usual) + 1)
+        dense_kernels.compress(values, usual, out)
+        return SparseBlock(indptr, indices[:-1], data[:-1], self.shape)
 
     def _gram_step(self) -> int:
         return self.shape[1]

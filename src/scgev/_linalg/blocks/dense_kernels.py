@@ -54,13 +54,28 @@ def add_powers(values: Array, groups: Array, out: Array) -> None:
 
 
 @kernel
-def compress(values: Array, out: tuple[Array, ...]) -> None:
-    """Copy the values that are not zero to CSR arrays with room for one more."""
+def count_others(values: Array, usual: Array) -> int:
+    """Count the values that differ from their column's usual one."""
+    total = 0
+    for i in range(len(values)):
+        in_row = np.int32(0)
+        for j in range(len(usual)):
+            in_row += values[i, j] != usual[j]
+        total += in_row
+    return total
+
+
+@kernel
+def compress(values: Array, usual: Array, out: tuple[Array, ...]) -> None:
+    """Copy those values, less the usual ones, to CSR arrays with room for one more."""
     indptr, indices, data = out
     size = uint64(0)
     for i in range(len(values)):
-        for j in range(values.shape[1]):
+        row, first = values[i], size
+        for j in range(len(usual)):
             # Always write, and advance only for a kept entry: a branch here would be unpredictable.
-            indices[size], data[size] = j, values[i, j]
-            size += uint64(values[i, j] != 0)
+            indices[size] = j
+            size += uint64(row[j] != usual[j])
+        for p in range(first, size):
+            data[p] = row[uint64(indices[p])] - usual[uint64(indices[p])]
         indptr[i + 1] = size

@@ -69,6 +69,19 @@ def take(
 
 
 @kernel
+def take_rows(indptr: Array, indices: Array, data: Array, rows: Array, out: tuple[Array, ...]) -> None:
+    """Copy whole ``rows`` of plain CSR, which unlike `take` vectorises."""
+    out_indptr, out_indices, out_data = out
+    for i, row in enumerate(rows):
+        start, length, size = uint64(indptr[row]), uint64(indptr[row + 1] - indptr[row]), uint64(out_indptr[i])
+        for p in range(length):
+            out_indices[size + p] = indices[start + p]
+        for p in range(length):
+            out_data[size + p] = data[start + p]
+        out_indptr[i + 1] = size + length
+
+
+@kernel
 def cut_into_panels(indptr: Array, indices: Array, data: Array, log2_width: int, out: tuple[Array, ...]) -> None:
     """Reorder a plain CSR block by panel."""
     out_indptr, out_indices, out_data = out

@@ -93,6 +93,9 @@ class SparseBlock(Block):
         rows = np.arange(self.shape[0]) if rows is None else np.array(rows, np.int64)
         new_column, width = self._renumbering(columns)
         at_most = np.diff(self.indptr).reshape(-1, self.shape[0])[:, rows].sum()
+        if columns is None and self._is_plain:
+            kernels.take_rows(*self._arrays, rows, out := empty_csr(len(rows), at_most))
+            return SparseBlock(*out, (len(rows), width))
         indptr, indices, data = out = empty_csr(len(rows), at_most + 1)
         kernels.take(*self._arrays, self.shape[0], rows, new_column, out)
         for array in (indices, data):

@@ -11,10 +11,10 @@ import numpy as np
 import torch
 from scipy import sparse
 
-from ..blocks import dense_kernels, kernels
+from ..blocks import kernels
 from ..blocks.base import Block
 from ..blocks.card import placed
-from ..blocks.dense import DenseBlock
+from ..blocks.dense import SPARSE_BELOW, DenseBlock, usual_values
 from ..blocks.kernels import read_only
 from ..blocks.sparse import SparseBlock, empty_csr
 from ..runtime.device import free_bytes, pinned, resolve_device
@@ -27,8 +27,6 @@ _MIN_ENTRIES_FOR_THREADS = 2**18
 _MAX_BLOCK_ROWS = 2**16
 # Above this share, dense products are faster and can centre explicitly.
 _DENSE_ABOVE = 0.5
-# Below this share a dense array is compressed. Two modalities and a working copy then take no more than the array.
-_SPARSE_BELOW = 1 / 6
 _ROWS_TO_JUDGE_BY = 128
 # What a prepared copy may take beyond the input's own size.
 _SPARE_BYTES = 2**29
@@ -136,7 +134,8 @@ def _fits_a_copy(copy_bytes: int, input_bytes: int, device: torch.device) -> boo
 
 def _open_dense(data: np.ndarray, device: torch.device) -> Source:
     fits_a_copy, is_sparse = _fits_a_copy(4 * data.size, data.nbytes, device), _is_mostly_zeros(data)
-    before_row = np.arange(len(data) + 1) * data.shape[1] * (_SPARSE_BELOW if is_sparse else 1)
+    shrinks = is_sparse or (fits_a_copy and usual_values(data) is not None)
+    before_row = np.arange(len(data) + 1) * data.shape[1] * (SPARSE_BELOW / 2 if shrinks else 1)
     bounds = _block_bounds(before_row, data.shape[1], device)
     chunks = _chunks(_read_nonzeros if is_sparse else _read_rows, data, bounds)
     if is_sparse and fits_a_copy:
@@ -148,7 +147,7 @@ def _is_mostly_zeros(data: np.ndarray) -> bool:
     """Tell from a sample of rows whether sparse blocks are faster, and their float32 loses no column's spread."""
     n_rows = min(len(data), _ROWS_TO_JUDGE_BY, max(_BLOCK_ENTRIES // data.shape[1], 8))
     sample = np.asarray(data[np.random.default_rng(0).choice(len(data), n_rows, replace=False)])
-    if np.count_nonzero(sample) >= _SPARSE_BELOW * sample.size:
+    if np.count_nonzero(sample) >= SPARSE_BELOW * sample.size:
         return False
     with np.errstate(invalid="ignore", over="ignore"):
         high, low = sample.max(axis=0).astype(float), sample.min(axis=0)
@@ -168,11 +167,8 @@ class _Kept:
 
 
 def _read_nonzeros(data: np.ndarray, start: int, stop: int) -> Block:
-    dense = _read_rows(data, start, stop)
-    n_entries = int(dense.row_summaries()[:, 1].sum())
-    indptr, indices, values = out = empty_csr(stop - start, n_entries + 1)
-    dense_kernels.compress(read_only(dense.dense()), out)
-    return SparseBlock(indptr, indices[:-1], values[:-1], dense.shape)
+    rows = data[start:stop]
+    return DenseBlock(np.ascontiguousarray(rows, _float_type(rows))).without(np.zeros(data.shape[1]))
 
 
 def _sparse_source(data: Any, chunks: list[Chunk], bounds: np.ndarray, device: torch.device) -> Source:
