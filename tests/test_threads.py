@@ -15,7 +15,6 @@ from tools import TOOLS
 
 from scgev._linalg import map_in_threads
 from scgev._neighbors.search import nearest_neighbors
-from scgev.metrics._clustering import clusterings
 
 
 @contextmanager
@@ -49,14 +48,6 @@ def test_tools(tool, convert, small_blocks, monkeypatch):
 def test_neighbours():
     points = make_blobs(12_000, 5, random_state=0)[0]
     assert_array_equal(*on_one_and_two_threads(lambda: nearest_neighbors(points, 5)[0]))
-
-
-def test_clusterings_in_processes(monkeypatch):
-    monkeypatch.setattr("scgev.metrics._clustering._MIN_CELLS_FOR_PROCESSES", 0)
-    points = np.random.default_rng(0).normal(size=(300, 5))
-    one, two = on_one_and_two_threads(lambda: sorted(map(tuple, clusterings(points, np.random.default_rng(0)))))
-    assert one == two
-    assert len(set(one)) > 10
 
 
 def test_a_failure_in_a_thread_reaches_the_caller_and_leaves_no_trace():

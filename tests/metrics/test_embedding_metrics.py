@@ -10,8 +10,11 @@ import pandas as pd
 import pytest
 import scanpy as sc
 from sklearn.metrics import silhouette_score
+from sklearn.neighbors import NearestNeighbors
 
 import scgev
+from scgev._neighbors import nearest_neighbors
+from scgev.metrics import _within_types
 from scgev.metrics._clustering import connectivities
 
 KEYS = {"label_key": "cell_type", "batch_key": "batch"}
@@ -34,9 +37,11 @@ def adata(simulated):
     return simulated.copy()
 
 
-def test_graph_and_nmi_equal_scanpy(adata):
+def test_graph_and_nmi_equal_scanpy(adata, monkeypatch):
     expected = oracles.nmi(adata, "pcs")
-    assert abs(connectivities(adata.obsm["pcs"], np.random.default_rng(0)) - adata.obsp["connectivities"]).max() < 1e-3
+    assert abs(connectivities(*nearest_neighbors(adata.obsm["pcs"], 14)) - adata.obsp["connectivities"]).max() < 1e-3
+    assert scgev.metrics.nmi(adata, "pcs", "cell_type") == pytest.approx(expected, abs=0.02)
+    monkeypatch.setattr("scgev.metrics._clustering._MAX_CELLS_FOR_EVERY_RUN", 0)
     assert scgev.metrics.nmi(adata, "pcs", "cell_type") == pytest.approx(expected, abs=0.02)
 
 
@@ -135,7 +140,6 @@ def test_says_when_scored_on_training_labels(adata):
 
 @pytest.mark.parametrize("n_batches", [2, 1])
 def test_panel_comes_from_scib_metrics(adata, n_batches):
-    # Groups of one size spare JAX from compiling for each.
     adata = adata[
         adata.obs[adata.obs["cell_type"].isin(["type1", "type2"])].groupby("cell_type", observed=True).head(50).index
     ].copy()
@@ -149,6 +153,25 @@ def test_panel_comes_from_scib_metrics(adata, n_batches):
     assert row["silhouette_label"] == pytest.approx(expected, abs=1e-4)
     batch_metrics = ["batch_asw", "bras", "ilisi", "kbet", "graph_connectivity", "pcr_comparison", "batch_correction"]
     assert row.index[row.isna()].tolist() == ([*batch_metrics, "total"] if n_batches == 1 else [])
+
+
+def test_bras_and_kbet_equal_scib_metrics(monkeypatch):
+    import scib_metrics
+
+    def exact(points, n_neighbors):
+        distances, indices = NearestNeighbors(n_neighbors=n_neighbors).fit(points).kneighbors(points)
+        return scib_metrics.nearest_neighbors.NeighborsResults(indices, distances)
+
+    monkeypatch.setattr(scib_metrics.nearest_neighbors, "pynndescent", exact)  # which takes minutes to compile
+    rng, labels, batches = np.random.default_rng(0), np.arange(300) // 150, np.arange(300) % 3
+    points = rng.normal(size=(300, 8)) + 4 * labels[:, None] + 0.6 * batches[:, None] * (np.arange(8) < 3)
+    assert _within_types.bras(points, labels, batches) == pytest.approx(
+        scib_metrics.bras(points, labels, batches), 1e-4
+    )
+    expected = scib_metrics.kbet_per_label(exact(points, 50), batches, labels)
+    assert 0.2 < expected < 0.9
+    graph = connectivities(*nearest_neighbors(points, 49))
+    assert _within_types.kbet(graph, labels, batches, rng) == pytest.approx(expected, abs=0.01)
 
 
 def test_bad_input_is_refused(adata):

@@ -1,5 +1,7 @@
 """How well batches mix within each cell type."""
 
+from collections.abc import Iterator
+
 import numpy as np
 import pandas as pd
 import torch
@@ -69,19 +71,26 @@ def why_no_batch_metrics(scored: Scored) -> str | None:
     return None if (table[spans] > 1).any() else "no cell type that spans batches has two cells in one of them"
 
 
-def batch_mixing(points: np.ndarray, labels: np.ndarray, batches: np.ndarray, rng: np.random.Generator) -> float:
-    """Average over the types that have a silhouette: several batches, and not one cell in each."""
-    scores = []
+def types_across_batches(labels: np.ndarray, batches: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """Yield the cells and their renumbered batches, for each type that has several batches and not one cell in each."""
     for label in range(labels.max() + 1):
         rows = np.flatnonzero(labels == label)
         present, codes = np.unique(batches[rows], return_inverse=True)
         if 1 < len(present) < len(rows):
-            measured = sample(np.arange(len(rows)), MAX_SILHOUETTES_PER_TYPE, rng)
-            scores.append(1 - np.abs(_silhouettes(points[rows], codes, measured)).mean())
+            yield rows, codes
+
+
+def batch_mixing(points: np.ndarray, labels: np.ndarray, batches: np.ndarray, rng: np.random.Generator) -> float:
+    """Average over the types that have a silhouette."""
+    scores = []
+    for rows, codes in types_across_batches(labels, batches):
+        measured = sample(np.arange(len(rows)), MAX_SILHOUETTES_PER_TYPE, rng)
+        scores.append(1 - np.abs(_silhouettes(points[rows], codes, measured)).mean())
     return float(np.mean(scores)) if scores else np.nan
 
 
 def _silhouettes(points: np.ndarray, groups: np.ndarray, measured: np.ndarray) -> np.ndarray:
+    """Measure some cells against all. The libraries measure every cell, in five times as long for a type of 10,000."""
     centred, counts = torch.as_tensor(points - points.mean(axis=0, dtype=float)), np.bincount(groups)
     sums = torch.zeros(len(counts), len(measured), dtype=torch.float64)
     for block, own in zip(centred.split(_BLOCK_CELLS), torch.as_tensor(groups).split(_BLOCK_CELLS), strict=True):

@@ -1,41 +1,76 @@
 """Leiden clusterings of an embedding, on the graph that ``sc.pp.neighbors`` builds."""
 
+import random
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
 import numpy as np
-import torch
-from joblib import Parallel, delayed
 from scipy import sparse
 
 from .._neighbors import nearest_neighbors
 from ._extras import import_extra
-from ._leiden import leiden
 
 RESOLUTIONS = np.arange(1, 21) / 10
 _N_NEIGHBORS = 15  # the cell itself counts as one
-_MIN_CELLS_FOR_PROCESSES, _MAX_PROCESSES = 15_000, 10
+_MAX_CELLS_FOR_EVERY_RUN = 15_000
 
 
-def connectivities(points: np.ndarray, rng: np.random.Generator) -> sparse.csr_array:
-    """Return UMAP's fuzzy neighbour graph (McInnes, Healy and Melville, 2018)."""
-    k = min(_N_NEIGHBORS, len(points)) - 1
-    indices, distances = nearest_neighbors(points, k, rng=rng)
+def connectivities(indices: np.ndarray, distances: np.ndarray) -> sparse.csr_array:
+    """Return UMAP's fuzzy graph (McInnes, Healy and Melville, 2018), given each cell's nearest others.
+
+    scanpy's is private, and importing and compiling it takes longer than most calls here.
+    """
+    n_cells, k = indices.shape
     nearest = np.where(distances > 0, distances, distances[:, -1:]).min(axis=1, keepdims=True)
     gaps = np.maximum(distances - nearest, 0) / max(distances.mean(), 1e-30)
     # Bisect on the logarithm of each cell's bandwidth until its weights sum to log2 of the neighbourhood's size.
-    log_width = np.zeros((len(points), 1), np.float32)
+    log_width = np.zeros((n_cells, 1), np.float32)
     for step in (4 / 2**i for i in range(16)):
         weights = np.exp(-gaps / np.exp(log_width))
         log_width -= step * np.sign(weights.sum(axis=1, keepdims=True) - np.float32(np.log2(k + 1)))
-    shape = (len(points),) * 2
-    graph = sparse.csr_array((weights.ravel(), indices.ravel(), k * np.arange(len(points) + 1)), shape, dtype=float)
+    graph = sparse.csr_array(
+        (weights.ravel(), indices.ravel(), k * np.arange(n_cells + 1)), (n_cells,) * 2, dtype=float
+    )
     return graph + graph.T - graph * graph.T
 
 
-def clusterings(points: np.ndarray, rng: np.random.Generator) -> list[np.ndarray]:
-    """Return the cluster of each cell at each resolution, in no fixed order."""
-    import_extra("igraph")
-    edges = sparse.triu(connectivities(points, rng), format="coo")
-    runs = list(zip(RESOLUTIONS.tolist(), rng.integers(2**32, size=len(RESOLUTIONS)).tolist(), strict=True))
-    # igraph holds the GIL, so only processes can share the work. With `max_nbytes` joblib would write to disk.
-    n_jobs = min(torch.get_num_threads(), _MAX_PROCESSES) if len(points) >= _MIN_CELLS_FOR_PROCESSES else 1
-    jobs = (delayed(leiden)(len(points), edges.coords, edges.data, runs[job::n_jobs]) for job in range(n_jobs))
-    return [clusters for found in Parallel(n_jobs, max_nbytes=None)(jobs) for clusters in found]
+def best_clustering(points: np.ndarray, score: Callable[[np.ndarray], float], rng: np.random.Generator) -> float:
+    """Return the best score of the clusterings at `RESOLUTIONS`.
+
+    This calls igraph itself: ``sc.tl.leiden`` builds the graph anew for each resolution, at over twice the time.
+    """
+    igraph = import_extra("igraph")
+    weights = connectivities(*nearest_neighbors(points, min(_N_NEIGHBORS, len(points)) - 1, rng=rng))
+    edges = sparse.triu(weights, format="coo")
+    cells = igraph.Graph(len(points), np.column_stack(edges.coords), edge_attrs={"weight": edges.data.tolist()})
+
+    def leiden(
+        graph: igraph.Graph, resolution: float, n_iterations: int, start: np.ndarray | None = None
+    ) -> np.ndarray:  # type: ignore[name-defined]
+        known = None if start is None else start.tolist()
+        found = graph.community_leiden("modularity", "weight", resolution, 0.01, known, n_iterations)
+        return np.array(found.membership)
+
+    with _seeded(rng):
+        if len(points) <= _MAX_CELLS_FOR_EVERY_RUN:
+            return max(score(leiden(cells, resolution, 2)) for resolution in RESOLUTIONS)
+        # Every run would begin by joining cells into much the same small groups, so that is done once.
+        groups = leiden(cells, len(points) / 200, 1)
+        merged = sparse.csr_array((edges.data, (groups[edges.row], groups[edges.col])), (groups.max() + 1,) * 2).tocoo()
+        coarse = igraph.Graph(
+            merged.shape[0], np.column_stack(merged.coords), edge_attrs={"weight": merged.data.tolist()}
+        )
+        rough = [(resolution, leiden(coarse, resolution, 2)[groups]) for resolution in RESOLUTIONS]
+        distinct = {score(clusters): (resolution, clusters) for resolution, clusters in rough}
+        return max(score(leiden(cells, distinct[own][0], 1, distinct[own][1])) for own in sorted(distinct)[-2:])
+
+
+@contextmanager
+def _seeded(rng: np.random.Generator) -> Iterator[None]:
+    """Lend igraph a generator. It has one for the process and no way to read it, so its default is put back."""
+    igraph = import_extra("igraph")
+    igraph.set_random_number_generator(random.Random(int(rng.integers(2**32))))
+    try:
+        yield
+    finally:
+        igraph.set_random_number_generator(random)

@@ -1,14 +1,16 @@
 """How well clusters of an embedding recover the cell types."""
 
+from functools import partial
+
 import numpy as np
 from sklearn.metrics import normalized_mutual_info_score
 
 from .._slots import Data, Key, public
-from ._clustering import clusterings
+from ._clustering import best_clustering
 from ._inputs import read_scored, sample
 from ._label_leak import labels_seen
 
-MAX_CLUSTERED_CELLS = 100_000
+MAX_CLUSTERED_CELLS = 50_000
 
 
 @public
@@ -22,8 +24,9 @@ def nmi(
 ) -> float:
     """Measure the best normalised mutual information between Leiden clusters and the labels.
 
-    The 15-neighbour graph is clustered at the resolutions 0.1, 0.2, ... 2. Cells without a label are left out, and
-    beyond 100,000 cells a seeded sample is scored. It warns where the embedding was trained on the scored labels.
+    The 15-neighbour graph is clustered at the resolutions 0.1, 0.2, ... 2. Beyond 15,000 cells all runs share their
+    first step, and the best two are finished. Cells without a label are left out, and
+    beyond 50,000 cells a seeded sample is scored. It warns where the embedding was trained on the scored labels.
     Needs igraph, which the ``scib`` extra brings.
 
     Parameters
@@ -58,4 +61,4 @@ def nmi(
 def best_nmi(points: np.ndarray, labels: np.ndarray, rng: np.random.Generator) -> float:
     """Cluster the cells that have a label."""
     rows = sample(np.flatnonzero(labels >= 0), MAX_CLUSTERED_CELLS, rng)
-    return max(float(normalized_mutual_info_score(labels[rows], found)) for found in clusterings(points[rows], rng))
+    return float(best_clustering(points[rows], partial(normalized_mutual_info_score, labels[rows]), rng))

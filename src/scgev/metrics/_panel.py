@@ -1,39 +1,23 @@
-"""The scib-metrics panel, through that library's Benchmarker."""
+"""The default panel of scib-metrics."""
 
-import logging
 import warnings
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
 
 import numpy as np
 import pandas as pd
-from anndata import AnnData
 
 from .._neighbors import nearest_neighbors
+from ._clustering import connectivities
 from ._extras import import_extra
 from ._inputs import Expression, Scored, principal_components, sample
+from ._within_types import bras, kbet
 
 # The library's silhouettes are quadratic in cells.
 MAX_PANEL_CELLS = 10_000
 MIN_PANEL_CELLS = 91  # it looks at 90 neighbours
 
-#: The library's names, and ours, in the order of the table.
-COLUMNS = {
-    "Isolated labels": "isolated_labels",
-    "KMeans NMI": "kmeans_nmi",
-    "KMeans ARI": "kmeans_ari",
-    "Silhouette label": "silhouette_label",
-    "cLISI": "clisi",
-    "BRAS": "bras",
-    "iLISI": "ilisi",
-    "KBET": "kbet",
-    "Graph connectivity": "graph_connectivity",
-    "PCR comparison": "pcr_comparison",
-    "Bio conservation": "bio_conservation",
-    "Batch correction": "batch_correction",
-    "Total": "total",
-}
-BATCH_COLUMNS = ("bras", "ilisi", "kbet", "graph_connectivity", "pcr_comparison", "batch_correction", "total")
+_BIOLOGY = ["isolated_labels", "kmeans_nmi", "kmeans_ari", "silhouette_label", "clisi"]
+_MIXING = ["bras", "ilisi", "kbet", "graph_connectivity", "pcr_comparison"]
+BATCH_COLUMNS = (*_MIXING, "batch_correction", "total")
 
 
 def check_panel(scored: Scored) -> None:
@@ -46,48 +30,49 @@ def check_panel(scored: Scored) -> None:
     import_extra("scib_metrics")
 
 
-@contextmanager
-def _quiet_library() -> Iterator[None]:
-    """Hold back its warnings about its own internals, and its log lines, which name labels by our codes."""
-    with ExitStack() as stack, warnings.catch_warnings(action="ignore"):
-        for handler in logging.getLogger("scib_metrics").handlers:
-            handler.addFilter(_is_a_warning)
-            stack.callback(handler.removeFilter, _is_a_warning)
-        yield
-
-
-def _is_a_warning(record: logging.LogRecord) -> bool:
-    return record.levelno >= logging.WARNING
-
-
 def scib_panel(scored: Scored, expression: Expression | None, rng: np.random.Generator) -> pd.DataFrame:
-    """Return embeddings x `COLUMNS`, with NaN for what does not apply."""
-    library, results = import_extra("scib_metrics.benchmark"), import_extra("scib_metrics.nearest_neighbors")
+    """Return embeddings x metrics, with NaN for what does not apply."""
     rows = sample(np.flatnonzero(scored.labels >= 0), MAX_PANEL_CELLS, rng)
-    obs = pd.DataFrame({"label": scored.labels[rows], "batch": scored.batches[rows]}, index=rows.astype(str))
-    obsm = {f"X_{number}": points[rows] for number, points in enumerate(scored.embeddings.values())}
-    keys, unintegrated, batch_metrics = list(obsm), "X_0", None
-    if obs.groupby("label")["batch"].nunique().max() > 1:
-        if expression is not None and (expression.rows[rows] >= 0).all():
-            unintegrated = "X_pca"
-            obsm[unintegrated] = principal_components(expression.matrix.select(expression.rows[rows]), rng)
-        batch_metrics = library.BatchCorrection(pcr_comparison=unintegrated == "X_pca")
+    labels, batches, unintegrated = scored.labels[rows], scored.batches[rows], None
+    has_batches = pd.Series(batches).groupby(labels).nunique().max() > 1
+    if has_batches and expression is not None and (expression.rows[rows] >= 0).all():
+        unintegrated = principal_components(expression.matrix.select(expression.rows[rows]), rng)
+    with warnings.catch_warnings(action="ignore"):  # the library's, about its own internals
+        scores = [
+            _score(own[rows], labels, batches, has_batches, unintegrated, rng) for own in scored.embeddings.values()
+        ]
+    table = pd.DataFrame(scores, list(scored.embeddings), [*_BIOLOGY, *_MIXING], float)
+    table["bio_conservation"], table["batch_correction"] = (table[own].mean(axis=1) for own in (_BIOLOGY, _MIXING))
+    return table.assign(total=0.6 * table["bio_conservation"] + 0.4 * table["batch_correction"])
 
-    def neighbors(points: np.ndarray, k: int) -> object:
-        indices, distances = nearest_neighbors(points, k - 1, rng=rng)
-        return results.NeighborsResults(np.c_[np.arange(len(points)), indices], np.pad(distances, ((0, 0), (1, 0))))
 
-    benchmarker = library.Benchmarker(
-        AnnData(obs=obs, obsm=obsm),
-        "batch",
-        "label",
-        keys,
-        batch_correction_metrics=batch_metrics,
-        pre_integrated_embedding_obsm_key=unintegrated,
-        progress_bar=False,
+def _score(
+    points: np.ndarray,
+    labels: np.ndarray,
+    batches: np.ndarray,
+    has_batches: bool,
+    unintegrated: np.ndarray | None,
+    rng: np.random.Generator,
+) -> dict[str, float]:
+    """Call what the library's Benchmarker would, with its numbers of neighbours, which count the cell itself."""
+    library = import_extra("scib_metrics")
+    indices, distances = nearest_neighbors(points, 89, rng=rng)
+    near = library.nearest_neighbors.NeighborsResults(
+        np.c_[np.arange(len(points)), indices], np.pad(distances, ((0, 0), (1, 0)))
     )
-    with _quiet_library():
-        benchmarker.prepare(neighbors)
-        benchmarker.benchmark()
-        table = benchmarker.get_results(min_max_scale=False).loc[keys]
-    return table.reindex(columns=COLUMNS).rename(columns=COLUMNS).astype(float).set_axis(list(scored.embeddings))
+    clusters = library.nmi_ari_cluster_labels_kmeans(points.copy(), labels)  # it centres its input in place
+    scores = {
+        "isolated_labels": library.isolated_labels(points, labels, batches),
+        "kmeans_nmi": clusters["nmi"],
+        "kmeans_ari": clusters["ari"],
+        "silhouette_label": library.silhouette_label(points, labels),
+        "clisi": library.clisi_knn(near, labels),
+    }
+    if has_batches:
+        scores["bras"] = bras(points, labels, batches)
+        scores["ilisi"] = library.ilisi_knn(near, batches)
+        scores["kbet"] = kbet(connectivities(indices[:, :49], distances[:, :49]), labels, batches, rng)
+        scores["graph_connectivity"] = library.graph_connectivity(near.subset_neighbors(15), labels)
+    if unintegrated is not None:
+        scores["pcr_comparison"] = library.pcr_comparison(unintegrated, points, batches, categorical=True)
+    return {name: float(value) for name, value in scores.items()}
