@@ -46,6 +46,19 @@ def test_path_and_held_out_errors_equal_refitting_each_fold(with_covariates, wid
             assert errors[s - 1] == pytest.approx(((f - x @ found)[~train] ** 2).mean(), rel=1e-4)
 
 
+def test_checking_only_the_end_of_a_stretch_gives_the_same_path(monkeypatch):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(150, 900)) + rng.normal(size=(150, 1))
+    side, paths = np.c_[X[:, :2] - X[:, 2:4] + rng.normal(size=(150, 2)), np.ones(150)].astype(np.float32), []
+    for most in (2**24, 1):
+        monkeypatch.setattr("scgev._solve.path._MAX_GRADIENTS", most)
+        moments = FoldMoments(Matrix(X), side, 2, np.arange(150) % 3)
+        splits, problem = cross_validation(moments), Problem(np.ones(2))
+        stretches = penalty_path(splits, problem, np.geomspace(1, 0.1, 12), 40)
+        paths.append(np.concatenate([problem.errors(splits, stretch) for stretch in stretches]))
+    np.testing.assert_allclose(*paths, rtol=5e-3)
+
+
 def test_huber_solution_is_optimal_and_square_for_a_large_threshold():
     rng = np.random.default_rng(0)
     gram, target = np.corrcoef(rng.normal(size=(40, 100))), rng.standard_t(2, (40, 2))

@@ -1,6 +1,6 @@
 """Euclidean nearest neighbours: exact among few points, through an inverted file among many.
 
-pynndescent takes over twice as long at a lower recall, and compiles for a minute in every process.
+pynndescent takes over twice as long for the same recall, and compiles for a minute in every process.
 """
 
 from dataclasses import dataclass

@@ -21,22 +21,27 @@ def penalty_path(
     """
     moments = splits[0].moments
     targets = np.stack([problem.target(split) for split in splits], axis=1).astype(np.float32)
+    # Where a check is dear, it is made for the last penalties of a longer stretch only: a feature that stays out at a
+    # small penalty all but never enters at a larger one. A first fetch that holds the whole path then pays, too.
+    n_checked = int(np.clip(_MAX_GRADIENTS // targets.size, 1, _STRETCH))
+    length, first = (_STRETCH, 0) if n_checked == _STRETCH else (2 * _STRETCH, min(2 * max_features, 2_000))
     if not len(moments.working):
-        _grow(moments, problem.strength(targets).max(axis=1), 0)
+        _grow(moments, problem.strength(targets).max(axis=1), 0, first)
     last = np.zeros((len(splits), 0, moments.n_scores))
-    length = int(np.clip(_MAX_GRADIENTS // targets.size, 1, _STRETCH))
     while len(penalties):
         last = widened(last, len(moments.working))
         stretch = _solve_stretch(splits, problem, penalties[:length], last, max_features)
-        excess = _excess(splits, problem, targets, stretch, penalties[: len(stretch)])
-        n_exact = int(np.argmax(np.r_[excess.max(axis=0) > 1 + TOLERANCE, True]))
+        n_trusted = max(len(stretch) - n_checked, 0)
+        excess = _excess(splits, problem, targets, stretch[n_trusted:], penalties[n_trusted : len(stretch)])
+        n_passed = int(np.argmax(np.r_[excess.max(axis=0) > 1 + TOLERANCE, True]))
+        n_exact = n_passed and n_trusted + n_passed
         if n_exact:
             yield stretch[:n_exact]
             last = stretch[n_exact - 1]
             if count_features(last[0]) > max_features:
                 return
         if n_exact < len(stretch):
-            _grow(moments, excess[:, n_exact:].mean(axis=1), int((excess[:, -1] > 1).sum()))
+            _grow(moments, excess[:, n_passed:].mean(axis=1), int((excess[:, -1] > 1).sum()))
         penalties = penalties[n_exact:]
 
 
@@ -89,10 +94,10 @@ def _covariance_times(splits: Sequence[Split], weights: np.ndarray) -> np.ndarra
     return products
 
 
-def _grow(moments: FoldMoments, urgency: np.ndarray, n_wanted: int) -> None:
+def _grow(moments: FoldMoments, urgency: np.ndarray, n_wanted: int, least: int = 0) -> None:
     """Fetch the most urgent features. Too small a set overstates how many are wanted, so it at most doubles."""
     known = len(moments.working)
-    size = int(max(np.clip(np.sqrt(moments.counts.sum()), *_SMALLEST_FETCH), min(1.5 * n_wanted, known)))
+    size = int(max(np.clip(np.sqrt(moments.counts.sum()), *_SMALLEST_FETCH), min(1.5 * n_wanted, known), least))
     urgency[moments.working] = -1
     outside = len(urgency) - known
     moments.fetch(np.sort(np.argsort(-urgency)[: outside if outside < 1.3 * size else size]))

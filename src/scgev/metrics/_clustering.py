@@ -16,22 +16,16 @@ _MAX_CELLS_FOR_EVERY_RUN = 15_000
 
 
 def connectivities(indices: np.ndarray, distances: np.ndarray) -> sparse.csr_array:
-    """Return UMAP's fuzzy graph (McInnes, Healy and Melville, 2018), given each cell's nearest others.
+    """Return UMAP's fuzzy graph, given each cell's nearest others."""
+    indices, distances = with_self(indices, distances)
+    no_points = sparse.coo_matrix((len(indices), 1))
+    build = import_extra("umap.umap_").fuzzy_simplicial_set
+    return sparse.csr_array(build(no_points, indices.shape[1], None, None, knn_indices=indices, knn_dists=distances)[0], dtype=float)
 
-    scanpy's is private, and importing and compiling it takes longer than most calls here.
-    """
-    n_cells, k = indices.shape
-    nearest = np.where(distances > 0, distances, distances[:, -1:]).min(axis=1, keepdims=True)
-    gaps = np.maximum(distances - nearest, 0) / max(distances.mean(), 1e-30)
-    # Bisect on the logarithm of each cell's bandwidth until its weights sum to log2 of the neighbourhood's size.
-    log_width = np.zeros((n_cells, 1), np.float32)
-    for step in (4 / 2**i for i in range(16)):
-        weights = np.exp(-gaps / np.exp(log_width))
-        log_width -= step * np.sign(weights.sum(axis=1, keepdims=True) - np.float32(np.log2(k + 1)))
-    graph = sparse.csr_array(
-        (weights.ravel(), indices.ravel(), k * np.arange(n_cells + 1)), (n_cells,) * 2, dtype=float
-    )
-    return graph + graph.T - graph * graph.T
+
+def with_self(indices: np.ndarray, distances: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Put each cell first among its neighbours, as the libraries expect."""
+    return np.c_[np.arange(len(indices)), indices], np.pad(distances, ((0, 0), (1, 0)))
 
 
 def best_clustering(points: np.ndarray, score: Callable[[np.ndarray], float], rng: np.random.Generator) -> float:

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from .._neighbors import nearest_neighbors
-from ._clustering import connectivities
+from ._clustering import connectivities, with_self
 from ._extras import import_extra
 from ._inputs import Expression, Scored, principal_components, sample
 from ._within_types import bras, kbet
@@ -57,9 +57,7 @@ def _score(
     """Call what the library's Benchmarker would, with its numbers of neighbours, which count the cell itself."""
     library = import_extra("scib_metrics")
     indices, distances = nearest_neighbors(points, 89, rng=rng)
-    near = library.nearest_neighbors.NeighborsResults(
-        np.c_[np.arange(len(points)), indices], np.pad(distances, ((0, 0), (1, 0)))
-    )
+    near = library.nearest_neighbors.NeighborsResults(*with_self(indices, distances))
     clusters = library.nmi_ari_cluster_labels_kmeans(points.copy(), labels)  # it centres its input in place
     scores = {
         "isolated_labels": library.isolated_labels(points, labels, batches),
