@@ -9,6 +9,7 @@ import oracles
 import pandas as pd
 import pytest
 import scanpy as sc
+from sklearn.datasets import make_blobs
 from sklearn.metrics import silhouette_score
 from sklearn.neighbors import NearestNeighbors
 
@@ -37,12 +38,19 @@ def adata(simulated):
     return simulated.copy()
 
 
-def test_graph_and_nmi_equal_scanpy(adata, monkeypatch):
+def test_graph_and_nmi_equal_scanpy(adata):
     expected = oracles.nmi(adata, "pcs")
     assert abs(connectivities(*nearest_neighbors(adata.obsm["pcs"], 14)) - adata.obsp["connectivities"]).max() < 1e-3
     assert scgev.metrics.nmi(adata, "pcs", "cell_type") == pytest.approx(expected, abs=0.02)
+
+
+def test_the_shared_first_step_finds_the_same_best_clustering(monkeypatch):
+    points, labels = make_blobs(2000, 10, centers=12, cluster_std=5, random_state=0)
+    adata = ad.AnnData(obs={"cell_type": pd.Categorical(labels)}, obsm={"points": points})
+    expected = scgev.metrics.nmi(adata, "points", "cell_type")
     monkeypatch.setattr("scgev.metrics._clustering._MAX_CELLS_FOR_EVERY_RUN", 0)
-    assert scgev.metrics.nmi(adata, "pcs", "cell_type") == pytest.approx(expected, abs=0.02)
+    assert 0.5 < expected < 0.95
+    assert scgev.metrics.nmi(adata, "points", "cell_type") == pytest.approx(expected, abs=0.02)
 
 
 @pytest.mark.parametrize("key", ["pcs", "noise"])

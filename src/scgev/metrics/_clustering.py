@@ -49,14 +49,14 @@ def best_clustering(points: np.ndarray, score: Callable[[np.ndarray], float], rn
         if len(points) <= _MAX_CELLS_FOR_EVERY_RUN:
             return max(score(leiden(cells, resolution, 2)) for resolution in RESOLUTIONS)
         # Every run would begin by joining cells into much the same small groups, so that is done once.
-        groups = leiden(cells, len(points) / 200, 1)
+        groups = leiden(cells, len(points) / 100, 1)
         merged = sparse.csr_array((edges.data, (groups[edges.row], groups[edges.col])), (groups.max() + 1,) * 2).tocoo()
         coarse = igraph.Graph(
             merged.shape[0], np.column_stack(merged.coords), edge_attrs={"weight": merged.data.tolist()}
         )
         rough = [(resolution, leiden(coarse, resolution, 2)[groups]) for resolution in RESOLUTIONS]
         distinct = {score(clusters): (resolution, clusters) for resolution, clusters in rough}
-        return max(score(leiden(cells, distinct[own][0], 1, distinct[own][1])) for own in sorted(distinct)[-2:])
+        return max(score(leiden(cells, distinct[own][0], 2, distinct[own][1])) for own in sorted(distinct)[-2:])
 
 
 @contextmanager
