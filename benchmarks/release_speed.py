@@ -24,7 +24,9 @@ WIDE, TALL, SMALL = (12_000, 50), (300_000, 10), (500, 10)  # cells, classes
 
 
 def folding(counts):
-    return partial(scgev.tl.dimension_folding, scgev.pp.pseudobulk(counts, "mouse", "cell_type", min_cells=1), "treated")
+    return partial(
+        scgev.tl.dimension_folding, scgev.pp.pseudobulk(counts, "mouse", "cell_type", min_cells=1), "treated"
+    )
 
 
 def projection(counts):

@@ -3,6 +3,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn.decomposition import TruncatedSVD
+from sklearn.exceptions import ConvergenceWarning
 
 from scgev._linalg import Matrix, truncated_svd
 
@@ -37,6 +38,21 @@ def test_components_past_the_rank_are_zero(n_columns, rank):
     svd = truncated_svd(Matrix(values), 10)
     assert svd.rank == rank
     assert_allclose(svd.scores @ svd.loadings.T, values, atol=1e-3)
+
+
+@pytest.mark.parametrize("n_rows", [50, 130, 200])
+def test_the_iteration_ends_exactly_when_it_has_spanned_every_cell(n_rows):
+    values = low_rank_counts(n_rows, 1500)
+    values -= values.mean(axis=0)
+    svd = truncated_svd(Matrix(values), 50, tol=1e-4)
+    assert_allclose(svd.singular_values, np.linalg.svdvals(values)[:50], rtol=1e-3, atol=1e-3)
+    assert_allclose(svd.scores, values @ svd.loadings, atol=1e-2)
+
+
+def test_the_step_limit_warns(monkeypatch):
+    monkeypatch.setattr("scgev._linalg.svd._MAX_STEPS", 2)
+    with pytest.warns(ConvergenceWarning, match="did not converge"):
+        truncated_svd(Matrix(low_rank_counts(300, 1500)), 20, tol=1e-4)
 
 
 def test_the_seed_fixes_the_result():

@@ -103,7 +103,7 @@ def _lanczos(
         # Twice, since normalising a nearly dependent block magnifies what rounding left of the span.
         following = residual @ _orthonormalizer(residual, gram)
         _remove_span(following, blocks)
-        blocks.append(following @ _orthonormalizer(following))
+        blocks.append(following @ _orthonormalizer(following, least=0.01))  # what collapses lay within the span
     weights = whitened @ vectors
     images = _combine(
         [*blocks, residual], torch.cat([axes * ritz @ (axes.T @ weights), weights[-width:]]) / values.sqrt()
@@ -128,10 +128,10 @@ def _remove_span(vectors: Tensor, blocks: list[Tensor]) -> Tensor:
     return torch.cat(overlaps).double()
 
 
-def _orthonormalizer(vectors: Tensor, gram: Tensor | None = None) -> Tensor:
+def _orthonormalizer(vectors: Tensor, gram: Tensor | None = None, least: float = 0) -> Tensor:
     """Return the square factor that makes the columns orthonormal, with zeros in place of dependent ones."""
     squares, rotation = _leading(_gram(vectors) if gram is None else gram, vectors.shape[1])
-    return (rotation * torch.where(squares > 1e-12 * squares[0], squares.rsqrt(), 0)).float()
+    return (rotation * torch.where(squares > 1e-12 * squares[0] + least, squares.rsqrt(), 0)).float()
 
 
 def _gram(vectors: Tensor) -> Tensor:

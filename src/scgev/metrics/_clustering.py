@@ -3,6 +3,7 @@
 import random
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -20,7 +21,9 @@ def connectivities(indices: np.ndarray, distances: np.ndarray) -> sparse.csr_arr
     indices, distances = with_self(indices, distances)
     no_points = sparse.coo_matrix((len(indices), 1))
     build = import_extra("umap.umap_").fuzzy_simplicial_set
-    return sparse.csr_array(build(no_points, indices.shape[1], None, None, knn_indices=indices, knn_dists=distances)[0], dtype=float)
+    return sparse.csr_array(
+        build(no_points, indices.shape[1], None, None, knn_indices=indices, knn_dists=distances)[0], dtype=float
+    )
 
 
 def with_self(indices: np.ndarray, distances: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -38,9 +41,7 @@ def best_clustering(points: np.ndarray, score: Callable[[np.ndarray], float], rn
     edges = sparse.triu(weights, format="coo")
     cells = igraph.Graph(len(points), np.column_stack(edges.coords), edge_attrs={"weight": edges.data.tolist()})
 
-    def leiden(
-        graph: igraph.Graph, resolution: float, n_iterations: int, start: np.ndarray | None = None
-    ) -> np.ndarray:  # type: ignore[name-defined]
+    def leiden(graph: Any, resolution: float, n_iterations: int, start: np.ndarray | None = None) -> np.ndarray:
         known = None if start is None else start.tolist()
         found = graph.community_leiden("modularity", "weight", resolution, 0.01, known, n_iterations)
         return np.array(found.membership)

@@ -56,13 +56,13 @@ def add_powers(values: Array, groups: Array, out: Array) -> None:
 @kernel
 def count_others(values: Array, usual: Array) -> int:
     """Count the values that differ from their column's usual one."""
-    total = 0
+    total = np.int64(0)
     for i in range(len(values)):
         in_row = np.int32(0)
         for j in range(len(usual)):
             in_row += values[i, j] != usual[j]
         total += in_row
-    return total
+    return int(total)
 
 
 @kernel
