@@ -31,7 +31,7 @@ docs: .venv/installed
 
 gpu: .venv/installed
 	.venv/bin/python -c "import torch; assert torch.cuda.is_available(), 'torch sees no CUDA device'"
-	.venv/bin/python -m pytest -m gpu
+	.venv/bin/python -m pytest --noconftest -m gpu tests/gpu
 	.venv/bin/python benchmarks/gpu_speed.py
 
 # DGL's last working wheel is labelled for Python 3.11, but loads its library through ctypes and so runs on any.

@@ -1,7 +1,8 @@
 """Seconds for every public call, by shape, storage and number of classes.
 
-Usage: everything.py [cells ...]; by default every shape, which takes about 20 minutes. The table is Markdown, and a
-range in it spans dense, CSR and CSC input. Calls that do not read the matrix, such as plots, are timed with CSR only.
+Usage: everything.py [--quick] [cells ...]; by default every shape. The table is Markdown, and a range in it spans
+dense, CSR and CSC input. Calls that do not read the matrix, such as plots, are timed with CSR only. `--quick` takes CSR
+and ten classes alone. With 30000 and 300000 among the sizes, a last column gives the growth between them.
 """
 
 import gc
@@ -9,31 +10,17 @@ import io
 import logging
 import sys
 import warnings
-from functools import partial
 
-import anndata as ad
 import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
+from _inputs import LABELS, simulate, widths
 from _timing import measure
 
 from scgev import datasets, estimators, get, metrics, pl, pp, tl
 
-# Cells: genes and peaks. The last is wide enough for the code paths of unfiltered data.
-SHAPES = {500: (850, 1300), 30_000: (850, 1300), 300_000: (850, 1300), 12_000: (14_000, 33_000)}
-N_DONORS = 24
+SIZES = [500, 30_000, 300_000, 12_000]
 STORAGES = {"CSR": lambda X: X, "CSC": lambda X: X.tocsc(), "dense": lambda X: X.toarray()}
-LABELS = {"label_key": "cell_type", "batch_key": "batch"}
-
-
-def simulate(n_cells, n_classes):
-    mdata = datasets.simulate_multiome(n_cells, *SHAPES[n_cells], n_types=n_classes, rna_density=0.11, rng=83)
-    parts = {name: ad.AnnData(part.X, var=part.var[[]]) for name, part in mdata.mod.items()}
-    counts = ad.concat(parts, axis=1, label="feature_types")
-    counts.obs = mdata.obs[["cell_type", "batch", "state"]].copy()
-    counts.obs["mouse"] = pd.Categorical(np.arange(n_cells) % N_DONORS)
-    counts.obs["treated"] = np.arange(n_cells) % 2 == 0
-    return counts
 
 
 def drawn(figure):
@@ -41,12 +28,19 @@ def drawn(figure):
     plt.close(figure)
 
 
+def starts(counts):
+    """Give each gene a start at one of the peaks."""
+    n_genes = widths(counts.n_obs)[0]
+    places = counts.var_names[n_genes : 2 * n_genes].str.extract(r"(?P<chrom>.+):(?P<tss>\d+)")
+    return places.astype({"tss": int}).assign(gene=counts.var_names[:n_genes])
+
+
 def directions(logs):
     return logs.varm["gev_lda"], logs.varm["gev_cca"]
 
 
 def calls_on_the_matrix(counts, logs, kept):
-    n_genes, labels = SHAPES[logs.n_obs][0], logs.obs["cell_type"].to_numpy()
+    n_genes, labels = widths(logs.n_obs)[0], logs.obs["cell_type"].to_numpy()
     genes, peaks = logs.X[:, :n_genes], logs.X[:, n_genes:]
     return {
         "pp.lsi": lambda: pp.lsi(counts),
@@ -56,6 +50,7 @@ def calls_on_the_matrix(counts, logs, kept):
         "tl.gev_lda": lambda: tl.gev_lda(logs, "cell_type"),
         "tl.gev_cca": lambda: tl.gev_cca(logs),
         "tl.scjegnn": lambda: tl.scjegnn(counts, **LABELS),
+        "pp.feature_graph": lambda: pp.feature_graph(counts, tss=starts(counts), window=10_000),
         "tl.project, gev_lda": lambda: tl.project(logs, logs, "gev_lda"),
         "tl.project, gev_cca": lambda: tl.project(logs, logs, "gev_cca"),
         "tl.project, scjegnn": lambda: tl.project(counts, counts, "scjegnn", key_added="mapped"),
@@ -85,11 +80,13 @@ def calls_on_results(counts, logs, kept):
         "metrics.trace_correlation": lambda: metrics.trace_correlation(*directions(logs)),
         "get.loadings": lambda: get.loadings(counts, "scjegnn"),
         "get.summary": lambda: get.summary(counts, "scjegnn"),
+        "get.associations": lambda: get.associations(logs, "gev_lda"),
         "get.dgl_graph": lambda: get.dgl_graph(counts),
         "pl.scores": lambda: drawn(pl.scores(logs, "gev_lda", show=False)),
         "pl.loadings": lambda: drawn(pl.loadings(logs, "gev_lda", show=False)),
         "pl.spectrum": lambda: drawn(pl.spectrum(logs, "gev_lda", show=False)),
         "pl.cv_curve": lambda: drawn(pl.cv_curve(logs, "gev_lda", show=False)),
+        "pl.trends": lambda: drawn(pl.trends(logs, "gev_sir", show=False)),
         "pl.training": lambda: drawn(pl.training(counts, show=False)),
         "pl.integration": lambda: drawn(pl.integration(counts, show=False)),
         "pl.benchmark": lambda: drawn(pl.benchmark(kept["table"], show=False)),
@@ -124,17 +121,16 @@ if __name__ == "__main__":
     warnings.simplefilter("ignore")
     logging.disable(logging.INFO)
     plt.switch_backend("Agg")
-    time_calls(500, 3, STORAGES)  # imports
+    time_calls(500, 3, ["CSR", "dense"])  # imports
     gc.freeze()
-    sizes = [int(size) for size in sys.argv[1:]] or SHAPES
-    times = pd.concat([time_calls(size, n_classes, STORAGES) for size in sizes for n_classes in (2, 50)])
+    sizes = [int(size) for size in sys.argv[1:] if size.isdigit()] or SIZES
+    classes, storages = ((10,), ["CSR"]) if "--quick" in sys.argv else ((2, 50), STORAGES)
+    times = pd.concat([time_calls(size, n_classes, storages) for size in sizes for n_classes in classes])
     table = times.pivot_table("seconds", "call", ["cells", "classes"], span, sort=False)
-    print("| Call |", *(f"{cells:,}, {classes} |" for cells, classes in table.columns))
+    table.columns = [f"{cells:,}, {n_classes}" for cells, n_classes in table.columns]
+    if {30_000, 300_000} <= set(sizes):
+        totals = times.pivot_table("seconds", "call", "cells", "sum")
+        table["growth"] = (totals[300_000] / totals[30_000]).round(1)
+    print("| Call |", *(f"{column} |" for column in table.columns))
     for name, row in table.iterrows():
         print(f"| `{name}` |", *(f"{entry} |" for entry in row), flush=True)
-    # The panel sees at most 10,000 cells, so one size serves for all larger ones.
-    for n_cells in (500, 30_000):
-        counts = simulate(n_cells, 10)
-        tl.scjegnn(counts, **LABELS)
-        seconds = measure(partial(metrics.benchmark, counts, "X_scjegnn", **LABELS)).seconds
-        print(f"metrics.benchmark with the scib-metrics panel, {n_cells:,} cells of 10 types: {seconds:.0f} s")

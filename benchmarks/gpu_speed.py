@@ -1,26 +1,52 @@
-"""scjegnn at the thesis's size, gev_lda on a million cells and the GEV solver alone, on CUDA and on the CPU."""
+"""The array work behind scjegnn and gev_lda, on CUDA and on the CPU. It needs no anndata."""
 
 from functools import partial
 from unittest import mock
 
 import numpy as np
-import pandas as pd
 import torch
 from _timing import measure
+from scipy import sparse
 
-import scgev
+from scgev._linalg import Matrix, truncated_svd
+from scgev._neighbors import nearest_neighbors
 from scgev._solve import solver
+from scgev._solve.moments import FoldMoments, cross_validation
+from scgev._solve.path import penalty_path
+from scgev._solve.problem import Problem
 
 
-def multiome():
-    mdata = scgev.datasets.simulate_multiome(42_492, 13_431, 116_490, n_types=22, n_batches=10)
-    return partial(scgev.tl.scjegnn, mdata, batch_key="batch", label_key="cell_type")
+def counts(n_cells, n_features, density, n_types=10):
+    """Return logged counts in which each type draws its features at rates of its own, and the types."""
+    rng, per_cell = np.random.default_rng(0), int(density * n_features)
+    rates = rng.gamma(1, size=n_features) * rng.lognormal(0, 0.5, (n_types, n_features))
+    columns = [rng.choice(n_features, n_cells // n_types * per_cell, p=own / own.sum()) for own in rates]
+    indices, types = np.concatenate(columns, dtype=np.int32), np.repeat(np.arange(n_types), n_cells // n_types)
+    X = sparse.csr_array((np.ones(len(indices), np.float32), indices, per_cell * np.arange(len(types) + 1)))
+    X.sum_duplicates()
+    return X.log1p(), types
 
 
-def million_cells():
-    adata = scgev.datasets.simulate_multiome(1_000_000, 2000, 0, rna_density=0.08)["rna"]
-    adata.X = adata.X.log1p()
-    return partial(scgev.tl.gev_lda, adata, "cell_type")
+def svd(n_cells=42_490, n_features=116_490):
+    X, _ = counts(n_cells, n_features, 0.027)
+    return lambda device: truncated_svd(Matrix(X, device).cached(), 65)
+
+
+def neighbors(n_cells=42_490):
+    return partial(nearest_neighbors, np.random.default_rng(0).standard_normal((n_cells, 50), np.float32), 15)
+
+
+def path(n_cells=1_000_000, n_features=2000):
+    X, types = counts(n_cells, n_features, 0.08)
+    side = np.column_stack([np.eye(10)[types, 1:], np.ones(len(types))]).astype(np.float32)
+
+    def follow(device):
+        moments, problem = (matrix := Matrix(X, device)).moments(), Problem(np.ones(9))
+        sums = FoldMoments(matrix.standardized(moments.mean, moments.std), side, 9, np.arange(len(side)) % 5)
+        splits = cross_validation(sums)
+        return list(penalty_path(splits, problem, problem.largest_penalty(splits[0]) * np.geomspace(1, 0.01, 30), 340))
+
+    return follow
 
 
 def one_solve(n_features, n_scores=49):
@@ -37,10 +63,10 @@ def one_solve(n_features, n_scores=49):
 
 if __name__ == "__main__":
     print(f"{torch.cuda.get_device_name()}, {torch.get_num_threads()} CPU threads, torch {torch.__version__}")
-    builds, rows = {"scjegnn, 42,492 cells": multiome, "gev_lda, 1,000,000 x 2,000": million_cells}, {}
+    builds = {"SVD, 42,490 x 116,490": svd, "neighbours, 42,490": neighbors, "path, 1,000,000 x 2,000": path}
     builds |= {f"one solve, {size:,} features x 49": partial(one_solve, size) for size in (400, 1200, 3000)}
     for name, build in builds.items():
         call = build()
-        runs = {"first call on cuda": "cuda", "cuda": "cuda", "first call on cpu": "cpu", "cpu": "cpu"}
-        rows[name] = {run: measure(partial(call, device=device)).seconds for run, device in runs.items()}
-    print(pd.DataFrame(rows).T.round(3).to_string())
+        for device in ("cuda", "cpu"):
+            first, second = (measure(partial(call, device=device)).seconds for _ in range(2))
+            print(f"{name:35} {device:5} first call {first:7.3f} s, second {second:7.3f} s", flush=True)

@@ -1,6 +1,6 @@
 """`pp.lsi` and `tl.scjegnn` from counts, beside muon, scanpy and TruncatedSVD.
 
-Usage: multiome_speed.py [cells genes peaks]; by default the thesis's size.
+Usage: multiome_speed.py [lsi] [scjegnn]; by default both.
 """
 
 import sys
@@ -15,7 +15,7 @@ from sklearn.decomposition import TruncatedSVD
 
 import scgev
 
-N_COMPS = 65
+N_COMPS = 50
 
 
 def log_normalize(adata):
@@ -38,36 +38,43 @@ def truncated_svd(atac):
 
 def scanpy_pca(rna):
     log_normalize(rna)
-    sc.pp.pca(rna, 100)
+    sc.pp.highly_variable_genes(rna, n_top_genes=2000)
+    sc.pp.pca(rna[:, rna.var["highly_variable"]].copy(), N_COMPS)
 
 
-def main(n_cells=42_492, n_genes=13_431, n_peaks=116_490):
+def simulate(*shape):
+    return scgev.datasets.simulate_multiome(*shape, n_types=22, n_batches=10)
+
+
+def tabulate(runs):
+    return pd.DataFrame({name: {"seconds": run.seconds, "GB above input": run.extra_gb} for name, run in runs.items()}).T
+
+
+def lsi(n_cells=20_000, n_peaks=90_000):
+    atac = simulate(n_cells, 200, n_peaks)["atac"]
+    runs = {"lsi": median_of(partial(scgev.pp.lsi, atac, N_COMPS))}
+    loadings = {"lsi": atac.varm["LSI"]}
+    runs |= {"TruncatedSVD": measure(partial(truncated_svd, atac.copy())), "muon": measure(partial(muon_lsi, atac))}
+    loadings |= {"TruncatedSVD": runs["TruncatedSVD"].result, "muon": atac.varm["LSI"]}
+    table = tabulate(runs)
+    table["variance captured"] = {name: (atac.X @ own).var(0, dtype=float).sum() for name, own in loadings.items()}
+    print(table.round(2).to_string())
+    print(f"lsi: {table['seconds'].iloc[1:].min() / runs['lsi'].seconds:.1f}x the faster peer; the goal is 25")
+
+
+def scjegnn(*shape):
     embed = partial(scgev.tl.scjegnn, batch_key="batch", label_key="cell_type")
     # Large enough to compile the kernels of wide matrices and of approximate neighbours.
     embed(scgev.datasets.simulate_multiome(10_500, 1100, 5000), n_steps=2)
-    mdata = scgev.datasets.simulate_multiome(n_cells, n_genes, n_peaks, n_types=22, n_batches=10)
-    atac = mdata["atac"]
-    print(
-        {
-            name: f"{own.shape}, {(own.X.data.nbytes + own.X.indices.nbytes) / 1e9:.2f} GB"
-            for name, own in mdata.mod.items()
-        }
-    )
-    runs = {"scjegnn": measure(partial(embed, mdata)), "lsi": median_of(partial(scgev.pp.lsi, atac, N_COMPS))}
-    loadings = {"lsi": atac.varm["LSI"]}
-    runs["TruncatedSVD"] = measure(partial(truncated_svd, atac.copy()))
-    runs["muon"] = measure(partial(muon_lsi, atac))
-    runs["scanpy PCA"] = measure(partial(scanpy_pca, mdata["rna"]))
-    loadings |= {"TruncatedSVD": runs["TruncatedSVD"].result, "muon": atac.varm["LSI"]}
-    table = pd.DataFrame(
-        {name: {"seconds": run.seconds, "GB above input": run.extra_gb} for name, run in runs.items()}
-    ).T
-    table["variance captured"] = {name: (atac.X @ own).var(0, dtype=float).sum() for name, own in loadings.items()}
-    print(table.round(2).to_string(na_rep=""))
-    seconds = table["seconds"]
-    print(f"lsi: {seconds[['TruncatedSVD', 'muon']].min() / seconds['lsi']:.1f}x the faster peer")
-    print(f"scjegnn: {seconds[['scanpy PCA', 'muon']].sum() / seconds['scjegnn']:.1f}x scanpy PCA + muon")
+    mdata = simulate(*shape or (42_492, 13_431, 116_490))
+    print(f"input: {sum(own.X.data.nbytes + own.X.indices.nbytes for own in mdata.mod.values()) / 1e9:.2f} GB")
+    runs = {"scjegnn": measure(partial(embed, mdata)), "muon": measure(partial(muon_lsi, mdata["atac"]))}
+    table = tabulate(runs | {"scanpy PCA": measure(partial(scanpy_pca, mdata["rna"]))})
+    print(table.round(2).to_string())
+    print(f"scjegnn: {table['seconds'].iloc[1:].sum() / runs['scjegnn'].seconds:.1f}x its peers; the goal is 10")
 
 
 if __name__ == "__main__":
-    main(*map(int, sys.argv[1:]))
+    parts = {"lsi": lsi, "scjegnn": scjegnn}
+    for name in sys.argv[1:] or parts:
+        parts[name]()

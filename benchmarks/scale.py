@@ -1,6 +1,6 @@
 """Memory and time from disk, on Dask workers, and at start-up.
 
-Usage: scale.py [startup] [disk] [workers] [atlas]. Inputs (11 GB for all) are written once to $SCGEV_SCRATCH, or to a
+Usage: scale.py [startup] [disk] [workers] [atlas] [neighbors]. Inputs (11 GB for all) are written once to $SCGEV_SCRATCH, or to a
 temporary folder. Every measurement runs in a new process, so that its peak memory is its own.
 """
 
@@ -10,30 +10,25 @@ import subprocess
 import sys
 import tempfile
 from concurrent.futures import ProcessPoolExecutor
+from functools import partial
 from pathlib import Path
 
 import anndata as ad
 import mudata as md
 import numpy as np
 import pandas as pd
-from _timing import measure, median_of
+from _timing import measure
+from sklearn.neighbors import NearestNeighbors
 
 import scgev
+from scgev._neighbors import nearest_neighbors
 
 CALLS = {
     "gev_sir": lambda data: scgev.tl.gev_sir(data, "state"),
     "gev_lda": lambda data: scgev.tl.gev_lda(data, "cell_type"),
     "project": lambda data: scgev.tl.project(data, data, "gev_lda"),
-    "lsi": lambda data: scgev.pp.lsi(data),
     "scjegnn": lambda data: scgev.tl.scjegnn(data, batch_key="batch", label_key="cell_type"),
 }
-# Each store, with what differs from Dask's defaults in the workers' environment.
-ON_WORKERS = [
-    (".h5ad", {}),
-    (".zarr", {}),
-    (".zarr", {"ZARR_ASYNC__CONCURRENCY": 1}),
-    (".zarr", {"MALLOC_TRIM_THRESHOLD_": None}),
-]
 STARTUP = """
 import time, scanpy
 adata = scanpy.datasets.pbmc68k_reduced()
@@ -72,9 +67,9 @@ def open_from_disk(path):
     return ad.experimental.read_lazy(path) if path.suffix == ".zarr" else md.read(path, backed="r")
 
 
-def run(path, names, repeats=1):
+def run(path, names):
     data = open_from_disk(path)
-    runs = {name: median_of(lambda name=name: CALLS[name](data), repeats) for name in names}
+    runs = {name: measure(lambda name=name: CALLS[name](data)) for name in names}
     return [{"file": path.name, "call": name, "seconds": r.seconds, "peak GB": r.peak_gb} for name, r in runs.items()]
 
 
@@ -90,14 +85,12 @@ def disk(folder):
     paths = [written(write_genes, folder, f"genes_{n}.h5ad", n) for n in (100_000, 1_000_000)]
     paths += [path.with_suffix(".zarr") for path in paths]
     in_new_process(run, paths[0], ["gev_sir", "gev_lda"])  # fills the compilation cache
-    return [row for path in paths for row in in_new_process(run, path, ["gev_sir", "gev_lda", "project"], 3)]
+    return [row for path in paths for row in in_new_process(run, path, ["gev_sir", "gev_lda", "project"])]
 
 
-def run_on_workers(path, n_workers, environment):
-    import dask
+def run_on_workers(path, n_workers):
     from distributed import Client
 
-    dask.config.set({f"distributed.nanny.pre-spawn-environ.{name}": value for name, value in environment.items()})
     data = ad.experimental.read_lazy(path)
     with Client(n_workers=n_workers, threads_per_worker=1, host="127.0.0.1", dashboard_address="127.0.0.1:0"):
         scgev.tl.gev_lda(data, "cell_type", mask_obs=np.arange(data.n_obs) < 100_000)  # the workers import scgev
@@ -106,11 +99,9 @@ def run_on_workers(path, n_workers, environment):
 
 def workers(folder):
     h5ad, rows = written(write_genes, folder, "genes_1000000.h5ad", 1_000_000), []
-    for suffix, environment in ON_WORKERS:
-        path = h5ad.with_suffix(suffix)
-        times = [[in_new_process(run_on_workers, path, size, environment) for size in (1, 2)] for _ in range(3)]
-        one, two = np.median(times, axis=0)
-        rows.append({"file": path.name, "with": environment, "one worker, s": one, "two, s": two, "ratio": one / two})
+    for path in (h5ad, h5ad.with_suffix(".zarr")):
+        one, two = (in_new_process(run_on_workers, path, size) for size in (1, 2))
+        rows.append({"file": path.name, "one worker, s": one, "two, s": two, "ratio": one / two})
     return rows
 
 
@@ -121,8 +112,20 @@ def atlas(folder):
     ]
 
 
+def neighbors(_):
+    rna = scgev.datasets.simulate_multiome(1_200_000, 400, 0, n_types=22, n_batches=10, rna_density=0.11)["rna"]
+    scgev.pp.lsi(rna, 30)
+    embedding, rows = rna.obsm["X_lsi"] * rna.uns["lsi"]["stdev"].astype(np.float32), []
+    for points in (embedding[::10], embedding):
+        found, some = measure(partial(nearest_neighbors, points, 15)), slice(None, None, len(points) // 1000)
+        truth = NearestNeighbors(n_neighbors=16).fit(points).kneighbors(points[some], return_distance=False)[:, 1:]
+        recall = (found.result[0][some, :, None] == truth[:, None]).any(axis=2).mean()
+        rows.append({"cells": len(points), "seconds": found.seconds, "recall, %": 100 * recall})
+    return rows
+
+
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (startup, disk, workers, atlas)}
+    parts = {part.__name__: part for part in (startup, disk, workers, atlas, neighbors)}
     with tempfile.TemporaryDirectory() as temporary:
         for name in sys.argv[1:] or parts:
             rows = parts[name](Path(os.environ.get("SCGEV_SCRATCH", temporary)))
