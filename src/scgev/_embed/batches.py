@@ -13,12 +13,12 @@ from .offsets import CELLS_FOR_CLUSTERS, cluster_means, count_clusters, remove_o
 from .settings import Settings
 
 # Unit length, and the damping of outlying offsets, leave a remainder that fine clusters find.
-_LAST_ROUNDS = (1.0, 1.0)
+_LAST_ROUNDS = (0.5, 1.0, 1.0)
 _N_VOTERS = 8
 # A cell is of a type of its batch alone where other batches are this much rarer around it than is usual for its batch,
 _APART = 0.6
 # provided that a plain shift mixes that batch at least this well.
-_MIXED = 0.5
+_MIXED = 0.6
 
 
 def combine(columns: np.ndarray) -> np.ndarray:
@@ -35,8 +35,8 @@ def correct(
     """Remove each column's batches, from the column with the fewest. With ``onto_first``, batch 0 stays in place."""
     if not settings.batch_offsets:
         return features
-    if not settings.adaptive_batches:
-        return remove_offsets(features, combine(columns), rng, onto_first=onto_first, temperature=settings.temperature)
+    if settings.fixed_clustering:
+        return remove_offsets(features, combine(columns), rng, onto_first=onto_first, **settings.fixed_clustering)
     for batches in sorted((combine(column[:, None]) for column in columns.T), key=np.max):
         groups = _pool(features, batches, onto_first)
         if groups.any():

@@ -29,6 +29,8 @@ from .training import Examples, train
 
 _MAX_ANCHORS = 10_000
 _UNSUPERVISED_AXES = 32
+# The probabilities of a classifier with this many examples count by half.
+_LABELS_FOR_HALF = 300
 
 
 @dataclass(frozen=True)
@@ -100,6 +102,8 @@ def fit_model(
     labels, type_order = pd.factorize(np.where(targets.labels < 0, np.nan, targets.labels))
     n_cells, n_types, batches, device = len(labels), len(type_order), combine(cells.batches), context.device
     cycle = targets.cycle
+    n_labelled = np.count_nonzero(labels >= 0)
+    settings = replace(settings, label_gain=settings.label_gain * float(n_labelled / (n_labelled + _LABELS_FOR_HALF)))
     if cycle is None:
         settings, cycle = replace(settings, cell_cycle=0.0), np.zeros((n_cells, 2))
     generator = torch.Generator(device).manual_seed(int(rng.integers(2**63)))

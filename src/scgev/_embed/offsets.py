@@ -10,8 +10,6 @@ from .axes import discounting
 # Each round's number of clusters, as a share of the most. Coarse clusters span batches while those are still apart.
 ROUNDS = (0.25, 0.25, 0.25, 0.5, 0.5, 1.0, 1.0)
 _MAX_CLUSTERS = 100
-# The first round all but ignores the directions in which the batches' means differ.
-_FIRST_DISCOUNT = 10
 # In colder clusters, rounding errors grow from round to round.
 TEMPERATURE = 0.016
 # An offset that rests on this many cells is believed by half.
@@ -44,6 +42,7 @@ def remove_offsets(
     onto_first: bool,
     rounds: tuple[float, ...] = ROUNDS,
     temperature: float = TEMPERATURE,
+    first_discount: float = 2.0,
     start_in_first: bool = False,
 ) -> Tensor:
     """Move the batches onto their common mean in each cluster, or with ``onto_first`` onto batch 0.
@@ -61,7 +60,8 @@ def remove_offsets(
     most = count_clusters(len(features))
     center = features.mean(dim=0)
     means = torch.stack([(own.mean(dim=0) - center) / (1 + _PRIOR_CELLS / len(own)) for own in features.split(sizes)])
-    metric = discounting(_FIRST_DISCOUNT * means.T @ means / len(means), _variance(features[sample]))
+    # The first round discounts the directions in which the batches' means differ.
+    metric = discounting(first_discount * means.T @ means / len(means), _variance(features[sample]))
     corrected, weights = features, features[sample, :0]
     if start_in_first:
         metric = torch.eye(len(metric), device=metric.device)
@@ -129,10 +129,12 @@ def _subtract_offsets(features: Tensor, membership: Tensor, sizes: list[int], on
     within = (features.square().sum(dim=0) - (counts * means.square()).sum(dim=(0, 1))).clamp(min=0)
     between = counts * (counts * interactions.square()).sum(dim=(0, 1))
     interactions *= between / (between + within + _TINY)
-    # One far longer than the rest more likely compares different cell types.
-    lengths = torch.linalg.vector_norm(interactions, dim=2, keepdim=True) + _TINY
-    typical = ((counts * lengths.log()).sum() / len(features)).exp()
-    offsets = shift + interactions / (1 + (lengths / (_OUTLYING * typical)) ** 4)
+    if onto_first:
+        # A query may hold any few types, so one far longer than the rest more likely compares different ones.
+        lengths = torch.linalg.vector_norm(interactions, dim=2, keepdim=True) + _TINY
+        typical = ((counts * lengths.log()).sum() / len(features)).exp()
+        interactions /= 1 + (lengths / (_OUTLYING * typical)) ** 4
+    offsets = shift + interactions
     if onto_first:
         offsets = offsets - offsets[0]
     corrected = features.clone()

@@ -19,9 +19,8 @@ class Settings:
     #: Whether the graph's feature nodes are LSI components, as published, and not genes and peaks.
     component_nodes: bool = False
     batch_offsets: bool = True
-    #: Whether the offsets adapt to the evidence for each batch, and spare a type that only one batch has.
-    adaptive_batches: bool = True
-    temperature: float = 0.016
+    #: Keywords for one plain run of the offsets. Without any, they adapt to the evidence for each batch.
+    fixed_clustering: dict[str, float] | None = None
     n_neighbors: int = 15
     #: The principal components in which neighbours are sought; 0 for all.
     n_search_axes: int = 32
@@ -50,7 +49,7 @@ class Settings:
     cell_cycle: float = 1.0
     #: What the residual embedding takes from the network.
     cross_modal_gain: float = 2.0
-    label_gain: float = 0.6
+    label_gain: float = 1.0
     #: Whether class probabilities follow each batch's own shares of the types.
     adapt_shares: bool = True
     #: How much the embedding discounts variation within the labelled types.
@@ -85,7 +84,6 @@ FLAVORS = {
         n_lsi_other=100,
         component_nodes=True,
         batch_offsets=False,
-        adaptive_batches=False,
         n_neighbors=0,
         n_search_axes=0,
         fading_edges=False,
