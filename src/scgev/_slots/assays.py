@@ -193,7 +193,7 @@ def read_assays(
     for source in chosen:
         is_sought = prefer_counts and layers[source.name] is None
         places = (is_sought and _places_of_counts(source)) or [choose_layer(source, layers[source.name], None)]
-        plans.append((source, places, _choose_columns(source, masks[source.name]), is_sought))
+        plans.append((source, places, choose_columns(source, masks[source.name]), is_sought))
     assays = [
         _load_counts(source, places, columns, device) if is_sought else load_assay(source, places[0], columns, device)
         for source, places, columns, is_sought in plans
@@ -302,7 +302,8 @@ def for_each(available: list[Modality], value: Any, default: Any) -> dict[str, A
     return {source.name: given.get(source.name, default) for source in available}
 
 
-def _choose_columns(source: Modality, mask_var: MaskVar) -> np.ndarray:
+def choose_columns(source: Modality, mask_var: MaskVar) -> np.ndarray:
+    """Return the positions in ``var`` of the modality's features that the mask keeps."""
     var, columns = source.adata.var, source.columns
     is_default = isinstance(mask_var, str) and mask_var == AUTO
     if mask_var is None or (is_default and "highly_variable" not in var.columns):

@@ -22,10 +22,14 @@ def parse_intervals(names: pd.Index | pd.Series) -> pd.DataFrame:
     )
 
 
+def along_one_line(chromosomes: pd.Series, positions: np.ndarray) -> np.ndarray:
+    """Lay the chromosomes end to end, far apart. Positions stay exact in float64."""
+    return (positions.T + 2.0**36 * pd.factorize(chromosomes)[0]).T
+
+
 def _spans(*sides: pd.DataFrame) -> list[np.ndarray]:
-    """Lay the chromosomes along one line, on which positions stay exact in float64."""
-    names = pd.Index(pd.concat([side["chrom"] for side in sides]).unique())
-    return [side[["start", "end"]].to_numpy() + 2.0**36 * names.get_indexer(side["chrom"])[:, None] for side in sides]
+    joined = pd.concat(sides)
+    return np.split(along_one_line(joined["chrom"], joined[["start", "end"]].to_numpy()), [len(sides[0])])[: len(sides)]
 
 
 def _shared(first: np.ndarray, second: np.ndarray) -> np.ndarray:

@@ -82,12 +82,15 @@ def has_peaks(data: Data) -> bool:
     return bool(_sources(data, peaks=True))
 
 
+def locate_in(data: Data, source: Modality) -> pd.DataFrame:
+    """Locate the peaks of one modality."""
+    named = _intervals(data, source, source.adata.var_names[source.columns].to_series())
+    return max(named, _listed_intervals(data, source), key=len)
+
+
 def locate_peaks(data: Data) -> pd.DataFrame:
     """Return each peak's ``feature`` position, ``chrom`` and ``position``, from its name or ``var["interval"]``."""
-    found = []
-    for source in _sources(data, peaks=True):
-        named = _intervals(data, source, source.adata.var_names[source.columns].to_series())
-        found.append(max(named, _listed_intervals(data, source), key=len))
+    found = [locate_in(data, source) for source in _sources(data, peaks=True)]
     if not any(map(len, found)):
         raise ValueError(
             "Start sites need peaks named as 'chr1:100-200', or with such a `var['interval']`, and the object has "

@@ -76,6 +76,8 @@ def project(
     True
     """
     fit = _slots.read_fit(reference, key)
+    if fit["method"] not in _MODULES:
+        raise ValueError(f"{fit['key']!r} is a result of {fit['method']}, which gives cells no scores to project.")
     query = _slots.prepare(query, copy)
     keys = _slots.Keys(fit["key"], fit["obsm_key"], fit["key"])
     if key_added is not None:
