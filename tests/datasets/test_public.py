@@ -69,6 +69,25 @@ def test_filled_cache_gives_the_published_counts(name, reference, served, shared
     assert mudata.read_h5mu(tmp_path / "saved.h5mu").shape == expected.shape
 
 
+@pytest.mark.parametrize(
+    ("name", "reference", "columns"),
+    [
+        ("worm_embryo", "packer_worm_time", ["time", "cell_type", "batch"]),
+        ("heart_pseudobulk", "kuppe_heart_pseudobulk", ["sample", "donor", "condition", "cell_type", "n_cells"]),
+    ],
+)
+def test_downloaded_r_files_give_the_published_counts(name, reference, columns, served, shared_data, tmp_path):
+    for file in (shared_data / "downloads" / name).iterdir():
+        (served[0] / file.name).write_bytes(file.read_bytes())
+    getattr(scgev.datasets, name)().write_h5ad(tmp_path / "saved.h5ad")
+    adata, expected = ad.read_h5ad(tmp_path / "saved.h5ad"), ad.read_h5ad(shared_data / f"{reference}.h5ad")
+    found = adata[expected.obs_names, list(expected.var.get("symbol", expected.var_names))]
+    assert (sparse.csr_array(found.X) != sparse.csr_array(expected.X)).nnz == 0
+    assert found.X.sum() == adata.X.sum()
+    assert found.obs[columns].to_dict("list") == expected.obs[columns].to_dict("list")
+    assert len(served[1]) == 3
+
+
 def test_downloads_once(served, shared_data):
     folder, requests = served
     for file in (shared_data / "downloads" / "bmmc_multiome_small").iterdir():

@@ -20,6 +20,8 @@ _PEAKS_IN_A_LOCUS, _LOCUS_BASES = 25, 100_000
 # Random peaks come from the nearest 2% by accessibility on either side.
 _LIKE_SHARE = 0.02
 _N_RANDOM_PAIRS = 1_000_000
+# Any value holds the error rate. This one makes the two kinds of false links about equally common.
+_LOCUS_SLACK = 20
 _N_BACKGROUND = 8192
 _PAIRS_AT_ONCE = 2**16
 _CELLS_FOR_SKEW = 4096
@@ -104,19 +106,24 @@ def assess_links(
     direct *= np.sqrt(max(n_free - states.shape[1], 0))
     shared = through * reciprocal(np.sqrt(explained[0][gene])) * np.sqrt(n_free)
 
-    profiles = [_locus_kernel(positions) @ of_peaks.states, of_peaks.states]
-    scores = [_likeness(of_genes.states, own, gene, peak, n_free, rng) for own in profiles]
-    gene, peak = gene[:n_edges], peak[:n_edges]
-    skews = [own[gene] * of_peaks.skew[peak] / np.sqrt(n_cells) for own in (_skew(of_genes, states), of_genes.skew)]
-    signs = [(shared[:n_edges], skews[0])] * 2 + [(direct[:n_edges], skews[1])]
-    pvalues = [
-        np.maximum(_upper_tail(side * own, side * skew), _among_random(side * score, n_edges, weights))
-        for score, (own, skew) in zip([*scores, direct], signs, strict=True)
-        for side in (1, -1)
-    ]
+    locus, alone = (
+        _likeness(of_genes.states, own, gene, peak, n_free, rng)
+        for own in (_locus_kernel(positions) @ of_peaks.states, of_peaks.states)
+    )
+    peak_skew = of_peaks.skew[peak] / np.sqrt(n_cells)
+    shared_skew, direct_skew = _skew(of_genes, states)[gene] * peak_skew, of_genes.skew[gene] * peak_skew
+    among_random, pvalues = partial(_among_random, n_edges=n_edges, weights=weights), []
+    for sign in (1, -1):
+        follows = _upper_tail(sign * shared, sign * shared_skew)
+        pvalues += [
+            _with_locus(follows, among_random(sign * locus), n_edges, weights),
+            np.maximum(follows, among_random(sign * alone))[:n_edges],
+            np.maximum(_upper_tail(sign * direct, sign * direct_skew), among_random(sign * direct))[:n_edges],
+        ]
     pvalue, best = _combined(np.array(pvalues))
+    gene, peak = gene[:n_edges], peak[:n_edges]
     is_testable = (of_genes.norm[gene] > 0) & (of_peaks.norm[peak] > 0)
-    stat = np.where(best < 4, shared[:n_edges], direct[:n_edges])
+    stat = np.where(best % 3 < 2, shared[:n_edges], direct[:n_edges])
     return LinkTests(correlation[:n_edges], stat, np.where(is_testable, pvalue, 1), len(weights))
 
 
@@ -189,12 +196,13 @@ def _multiply_columns(
 
 
 def _locus_kernel(positions: np.ndarray) -> sparse.csr_array:
-    """Return peaks x peaks weights whose rows have length 1, so that a locus is as noisy as one peak."""
+    """Return peaks x peaks weights on each peak's neighbours, which together are no noisier than one peak."""
     # Peaks of unknown place lie far from all others.
     line = np.where(np.isnan(positions), -1e3 * _LOCUS_BASES * (1 + np.arange(len(positions))), positions)[:, None]
     distances, nearest = spatial.KDTree(line).query(line, list(range(1, min(_PEAKS_IN_A_LOCUS, len(line)) + 1)))
-    weights = np.exp(-distances / _LOCUS_BASES).astype(np.float32)
-    weights /= np.linalg.norm(weights, axis=1, keepdims=True)
+    weights = np.exp(-distances / _LOCUS_BASES) * (nearest != np.arange(len(line))[:, None])
+    # A locus of distant peaks says little.
+    weights = (weights / np.linalg.norm(weights, axis=1, keepdims=True).clip(min=1)).astype(np.float32)
     bounds = np.arange(len(line) + 1) * weights.shape[1]
     return sparse.csr_array((weights.ravel(), nearest.ravel(), bounds), (len(line),) * 2)
 
@@ -230,14 +238,31 @@ def _skew(genes: _Side, states: np.ndarray) -> np.ndarray:
 
 def _upper_tail(z: np.ndarray, skew: np.ndarray) -> np.ndarray:
     """Return the chance of a higher z-score were the cells paired at random. A peak of few cells makes it skewed."""
-    return np.maximum(stats.pearson3.sf(z, np.maximum(skew, 0)), special.ndtr(-z))
+    # Wilson and Hilferty's normal score for a gamma distribution of that skewness.
+    skew = skew.clip(1e-3, 4)
+    return special.ndtr(-np.minimum(6 / skew * (np.cbrt(1 + skew * z / 2) - 1) + skew / 6, z))
 
 
 def _among_random(scores: np.ndarray, n_edges: int, weights: np.ndarray) -> np.ndarray:
     """Return the share of random pairs, which follow the edges in ``scores``, that score at least as high as each."""
-    order = np.argsort(scores[n_edges:])
-    at_least = np.r_[np.cumsum(weights[order][::-1])[::-1], 0] * len(weights) / weights.sum()
-    return (1 + at_least[np.searchsorted(scores[n_edges:][order], scores[:n_edges])]) / (1 + len(weights))
+    order = np.argsort(scores)
+    of_random = np.r_[np.zeros(n_edges), weights * len(weights) / weights.sum()][order]
+    at_least, ranked, out = np.cumsum(of_random[::-1])[::-1], scores[order], np.empty(len(scores))
+    out[order] = (1 + at_least[np.searchsorted(ranked, ranked)]) / (1 + len(weights))
+    return out
+
+
+def _with_locus(follows: np.ndarray, locus: np.ndarray, n_edges: int, weights: np.ndarray) -> np.ndarray:
+    """Join the p-values of a peak and of its neighbours into the share of edges that would pass both falsely.
+
+    An edge passes at level ``t`` if they are below ``t`` and a multiple of ``t²``. It does so falsely if it is no
+    better than a random pair, or if it is an idle peak within a true locus. Half of the idle ones have a p-value above
+    0.5, which counts them.
+    """
+    locus = np.sqrt(locus / _LOCUS_SLACK)
+    level, idle = np.maximum(follows, locus), np.sort(locus[:n_edges][follows[:n_edges] > 0.5])
+    n_idle = 2 * (1 + np.searchsorted(idle, level[:n_edges], side="right"))
+    return _among_random(-level, n_edges, weights)[:n_edges] + level[:n_edges] * n_idle / n_edges
 
 
 def _combined(pvalues: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -249,7 +274,7 @@ def _combined(pvalues: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     for half in (0, 1):
         others = pvalues[:, halves != half].clip(0, 1)
         n_found = (stats.false_discovery_control(others, axis=1) < 0.05).sum(axis=1) if others.size else 0
-        # The root keeps room for a kind of link that is rarer than another.
-        shares = np.sqrt(n_found + np.ones(len(pvalues)))
+        # A test that finds nothing keeps a little room.
+        shares = n_found + np.full(len(pvalues), 1 + 0.01 * np.sum(n_found))
         weighted[:, halves == half] = pvalues[:, halves == half] * (shares.sum() / shares)[:, None]
     return weighted.min(axis=0).clip(max=1), weighted.argmin(axis=0)

@@ -15,7 +15,7 @@ from .._messages import logger, warn
 from .alignment import Match, align, pair_up
 from .assays import Assay, AssayRecord, PerModality, for_each, load_assay
 from .columns import Data, frame_column, names_of
-from .depth import read_depth
+from .depth import noted_depth
 from .intervals import are_exclusive
 from .layers import RAW, choose_layer, counts_layers, has_matrix, layer_label, layer_names, raw_modality
 from .modalities import Modality, list_modalities
@@ -245,7 +245,8 @@ def _check_one_scale(assay: Assay, reference: Preparation) -> None:
 
 
 def _depths(query: Data, assay: Assay) -> Iterator[np.ndarray]:
-    yield np.expm1(read_depth(query, assay))
+    if (noted := noted_depth(query, assay)) is not None:
+        yield noted
     form = assay.preparation.form
     if form.name in ("counts", "binary", "logged") and assay.preparation.scaling is None:
         yield assay.select(assay.source.columns).apply(form.linear).map_rows(Block.row_sums) / form.factor

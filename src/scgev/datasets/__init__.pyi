@@ -6,5 +6,7 @@ from ._multiome import simulate_multiome as simulate_multiome
 from ._public import bmmc_multiome as bmmc_multiome
 from ._public import bmmc_multiome_small as bmmc_multiome_small
 from ._public import embryoid_body as embryoid_body
+from ._public import heart_pseudobulk as heart_pseudobulk
 from ._public import pbmc_multiome as pbmc_multiome
 from ._public import snare_cortex as snare_cortex
+from ._public import worm_embryo as worm_embryo

@@ -5,11 +5,13 @@ import tempfile
 import warnings
 import zipfile
 from pathlib import Path
+from typing import Any
 
 import anndata as ad
 import numpy as np
 import pandas as pd
 import pooch
+import rdata
 import scanpy as sc
 from anndata import AnnData
 from mudata import MuData
@@ -25,6 +27,10 @@ _ADDRESSES = {
     "/data/real/MOp_5batches/{file}",
     "bmmc_multiome_small": f"{_GITHUB}/openproblems-bio/neurips2021_multimodal_viash"
     f"/3f4c141d71e8d984d674b8c178d61314661b6051/resources_test/common/{_BMMC_SMALL}/{{file}}",
+    "worm_embryo": f"{_GITHUB}/cole-trapnell-lab/monocle3/1336cc97d053d46322148947a3375e2beb2f8652"
+    "/inst/extdata/worm_embryo/{file}",
+    "heart_pseudobulk": f"{_GITHUB}/saezlab/MOFAcellulaR/8cb0785989281f23c1b941db202442624ea9d6bd"
+    "/inst/extdata/{file}",
     "bmmc_multiome": "https://ftp.ncbi.nlm.nih.gov/geo/series/GSE194nnn/GSE194122/suppl/{file}",
     "pbmc_multiome": "https://cf.10xgenomics.com/samples/cell-arc/1.0.0/pbmc_granulocyte_sorted_10k/{file}",
     "embryoid_body": "https://data.mendeley.com/public-files/datasets/v6n743h5ng"
@@ -38,6 +44,12 @@ _CHECKSUMS = {
     "regions.txt": "d77319b1ad8a51af2c97ffa5d23d5458e95356b1926e9ae4e0ab821cc7e492a3",
     f"{_BMMC_SMALL}.output_rna.h5ad": "fe6d7abd847cbd99bf95fffa12e9c45e753985e2a01a64729a606d4413a88eba",
     f"{_BMMC_SMALL}.output_mod2.h5ad": "2fbbc7d1ad4d880951881287ec06f3fb56a4cd9227af43c629820cfe0c0479e3",
+    "worm_embryo_coldata.rds": "425ee0efdad1af38e18dee109e1a371b5ebefd85365abd5c81e6daa7b57fd6e3",
+    "worm_embryo_expression_matrix.rds": "79fef2d296a982a537ea925728b14e4b779bf162536d23f181fa6f711a5f198a",
+    "worm_embryo_rowdata.rds": "e93a2ff0f404b0b71a76e75b6c0c23d6deb5ddc196cca9fc333912a747b30950",
+    "testcoldata.rda": "7211aa5bc3cb7ace06baf2db58515ace739fe42578bf0a25524ddc1157b6c57f",
+    "testmetadata.rds": "9d7f0fd3a5381b073748d8686beb9a31bdee72959bcd848b9dcd2cdd9e5a0266",
+    "testpbcounts.rda": "3e781a39ed7297be1bf4c2c78b0dded53ded85e5ed8a8f22f84599677718541e",
     _BMMC: None,
     _PBMC: "md5:920b16bf1e63b6610bf74bf9040ed386",
     "scRNAseq.zip": "f0f07b7b5b5bc04e61fbe0e553c1e202e940dd5332cb7ac25f5a27df0170db92",
@@ -149,6 +161,68 @@ def embryoid_body() -> AnnData:
     adata = ad.concat(samples, label="sample", index_unique="-", merge="same")
     adata.obs["day"] = adata.obs["sample"].map(_EMBRYOID_DAYS).astype(int)
     return adata
+
+
+def worm_embryo() -> AnnData:
+    """Ciliated neurons of the C. elegans embryo and their progenitors: 1,805 cells and 10,000 genes.
+
+    Data and labels are from Packer et al. (2019), as carried by monocle3. The authors estimated each cell's time from
+    its expression, and the batches were collected at different times. The download is 2 MB.
+
+    Returns
+    -------
+    Counts, with ``obs["time"]`` in minutes, ``obs["cell_type"]``, ``obs["lineage"]``, ``obs["batch"]`` and
+    ``obs["total_counts"]`` over all genes. WormBase IDs are in ``var["gene_ids"]``.
+
+    Examples
+    --------
+    >>> import scgev
+    >>> adata = scgev.datasets.worm_embryo()  # doctest: +SKIP
+    """
+    # The slots of these S4 objects are all that is needed.
+    classes = {**rdata.conversion.DEFAULT_CLASS_MAP, "DFrame": _slots_of, "dgCMatrix": _slots_of}
+    counts, cells, genes = (
+        rdata.read_rds(_fetch("worm_embryo", f"worm_embryo_{part}.rds"), constructor_dict=classes)
+        for part in ("expression_matrix", "coldata", "rowdata")
+    )
+    columns = {"embryo.time": "time", "cell.type": "cell_type", "lineage": "lineage", "batch": "batch"}
+    obs = pd.DataFrame({name: cells.listData[own] for own, name in columns.items()}, index=cells.rownames)
+    obs = obs.astype({"cell_type": "category", "lineage": "category"}).assign(total_counts=cells.listData["n.umi"])
+    var = pd.DataFrame({"gene_ids": genes.rownames}, index=genes.listData["gene_short_name"])
+    return AnnData(sparse.csr_matrix((counts.x, counts.i, counts.p), counts.Dim[::-1], np.float32), obs=obs, var=var)
+
+
+def heart_pseudobulk() -> AnnData:
+    """Pseudobulk of three cell types in 22 samples of human heart, from donors with and without an infarct.
+
+    The data are MOFAcellulaR's small draw from Kuppe et al. (2022), with 10 or 20 nuclei in a row (1 MB).
+
+    Returns
+    -------
+    Counts of 29,126 genes with a row for each sample and cell type, as decoupler lays them out. ``obs`` has
+    ``sample``, ``cell_type``, ``n_cells``, ``condition`` (myogenic or ischemic), ``batch``, and the ``donor`` in the
+    sample's name.
+
+    Examples
+    --------
+    >>> import scgev
+    >>> adata = scgev.datasets.heart_pseudobulk()  # doctest: +SKIP
+    """
+    counts, rows = (
+        rdata.read_rda(_fetch("heart_pseudobulk", f"{name}.rda"))[name] for name in ("testpbcounts", "testcoldata")
+    )
+    samples = rdata.read_rds(_fetch("heart_pseudobulk", "testmetadata.rds")).set_index("sample")
+    obs = rows.join(samples, on="donor_id").astype(str)
+    obs = obs.rename(columns={"donor_id": "sample", "patient_group": "condition"}, index=str)
+    obs["donor"] = obs["sample"].str.extract(r"_(P\d+)")
+    obs = obs.astype("category").assign(n_cells=obs["cell_counts"].astype(int)).drop(columns="cell_counts")
+    obs["condition"] = obs["condition"].cat.reorder_categories(["myogenic", "ischemic"])
+    table = counts.to_pandas().T.loc[obs.index]
+    return AnnData(table.to_numpy(np.float32), obs=obs, var=pd.DataFrame(index=table.columns.rename(None)))
+
+
+def _slots_of(value: Any, _: object) -> Any:
+    return value
 
 
 def _fetch(dataset: str, file: str) -> Path:
