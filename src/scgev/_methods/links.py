@@ -19,7 +19,7 @@ _N_STATES = 40
 _PEAKS_IN_A_LOCUS, _LOCUS_BASES = 25, 100_000
 # Random peaks come from the nearest 2% by accessibility on either side.
 _LIKE_SHARE = 0.02
-_N_RANDOM_PAIRS = 1_000_000
+_N_RANDOM_PAIRS = 500_000
 # Any value holds the error rate. This one makes the two kinds of false links about equally common.
 _LOCUS_SLACK = 20
 _N_BACKGROUND = 8192
@@ -42,6 +42,7 @@ class _Side:
     """A modality's ``values``, and of each feature what is left once the covariates are removed."""
 
     values: Matrix
+    mean: np.ndarray
     #: Products with the covariates, and with the states over ``norm``.
     covariates: np.ndarray
     states: np.ndarray
@@ -50,16 +51,19 @@ class _Side:
 
     @classmethod
     def of(cls, values: Matrix, basis: np.ndarray, states: np.ndarray) -> _Side:
-        n_cells, moments = values.shape[0], values.moments()
-        products = values.standardized(moments.mean).tdot(np.c_[basis, states])
+        laid_out = values.cached()
+        n_cells, moments = values.shape[0], laid_out.moments()
+        products = laid_out.standardized(moments.mean).tdot(np.c_[basis, states])
         covariates, on_states = np.split(products, [basis.shape[1]], axis=1)
         left = n_cells * moments.variance - np.square(covariates).sum(axis=1)
         norm = np.sqrt(np.where(left > 1e-4 * n_cells * moments.variance, left, 0))
-        third = values.apply(_cube).moments().mean - 3 * moments.mean * moments.variance - moments.mean**3
+        third = laid_out.apply(_cube).moments().mean - 3 * moments.mean * moments.variance - moments.mean**3
         skew = (third * reciprocal(moments.std**3)).clip(-np.sqrt(n_cells), np.sqrt(n_cells))
         # The first covariate is the constant.
         covariates[:, 0] = moments.mean * np.sqrt(n_cells)
-        return cls(values, covariates, (on_states * reciprocal(norm)[:, None]).astype(np.float32), norm, skew)
+        return cls(
+            values, moments.mean, covariates, (on_states * reciprocal(norm)[:, None]).astype(np.float32), norm, skew
+        )
 
 
 def _cube(values: np.ndarray) -> np.ndarray:
@@ -94,7 +98,7 @@ def assess_links(
     states = _find_states(genes.select(columns=state_genes), basis, rng)
     tested, gene = np.unique(edges[0], return_inverse=True)
     of_genes, of_peaks = _Side.of(genes.select(columns=tested), basis, states), _Side.of(peaks, basis, states)
-    random_gene, random_peak, weights = _random_pairs(gene, edges[1], peaks.moments().mean, rng)
+    random_gene, random_peak, weights = _random_pairs(gene, edges[1], of_peaks.mean, rng)
     gene, peak = np.r_[gene, random_gene], np.r_[edges[1], random_peak]
 
     # Each correlation is the sum of a part through the states and a direct part.
@@ -159,40 +163,39 @@ def _paired_dots(first: np.ndarray, second: np.ndarray, rows: np.ndarray, others
 
 
 def _correlations(genes: _Side, peaks: _Side, gene: np.ndarray, peak: np.ndarray) -> np.ndarray:
-    order = np.argsort(gene, kind="stable")
+    order, n_genes = np.argsort(peak, kind="stable"), genes.values.shape[1]
+    bounds = np.searchsorted(peak[order] + n_genes, np.arange(n_genes + peaks.values.shape[1] + 1))
     joined, products = Matrix.hstack([genes.values, peaks.values]), np.empty(len(gene))
-    products[order] = joined.reduce(partial(_products, gene[order], peak[order] + genes.values.shape[1]))
+    products[order] = joined.reduce(partial(_products, read_only(bounds, np.uint32), read_only(gene[order], np.uint32)))
     products -= _paired_dots(genes.covariates, peaks.covariates, gene, peak)
     return products * reciprocal(genes.norm[gene] * peaks.norm[peak])
 
 
-def _products(first: np.ndarray, second: np.ndarray, block: Block) -> np.ndarray:
-    columns, out = sparse.csc_array(block.to_array()), np.zeros(len(first))
-    arrays = read_only(columns.indptr, np.int64), read_only(columns.indices, np.int32), read_only(columns.data, float)
-    _multiply_columns(*arrays, read_only(first, np.int64), read_only(second, np.int64), np.zeros(block.shape[0]), out)
+def _products(bounds: np.ndarray, partners: np.ndarray, block: Block) -> np.ndarray:
+    rows, out = sparse.csr_array(block.to_array()), np.zeros(len(partners), np.float32)
+    arrays = read_only(rows.indptr, np.int64), read_only(rows.indices, np.int32), read_only(rows.data, np.float32)
+    _multiply_columns(*arrays, bounds, partners, np.zeros(block.shape[1], np.float32), out)
     return out
 
 
 @kernel
 def _multiply_columns(
     indptr: np.ndarray,
-    rows: np.ndarray,
+    columns: np.ndarray,
     data: np.ndarray,
-    first: np.ndarray,
-    second: np.ndarray,
+    bounds: np.ndarray,
+    partners: np.ndarray,
     filled: np.ndarray,
     out: np.ndarray,
 ) -> None:
-    """Take the inner product of each pair of columns, filling in a ``first`` one once for its run of pairs."""
-    for pair in range(len(first)):
-        if pair == 0 or first[pair] != first[pair - 1]:
-            filled[:] = 0
-            for entry in range(indptr[first[pair]], indptr[first[pair] + 1]):
-                filled[rows[entry]] = data[entry]
-        total = 0.0
-        for entry in range(indptr[second[pair]], indptr[second[pair] + 1]):
-            total += filled[rows[entry]] * data[entry]
-        out[pair] = total
+    """Add up the products of each column with its ``partners``, which lie between its ``bounds``."""
+    for row in range(len(indptr) - 1):
+        own, values = columns[indptr[row] : indptr[row + 1]], data[indptr[row] : indptr[row + 1]]
+        filled[own] = values
+        for column, value in zip(own, values):  # noqa: B905
+            for pair in range(bounds[column], bounds[column + 1]):
+                out[pair] += value * filled[partners[pair]]
+        filled[own] = 0
 
 
 def _locus_kernel(positions: np.ndarray) -> sparse.csr_array:

@@ -135,4 +135,4 @@ def links(
 
 
 def _values(assay: Assay, *, is_peaks: bool) -> Matrix:
-    return normalized(assay.matrix, is_counts=assay.values == "counts", is_peaks=is_peaks).kept()
+    return normalized(assay.matrix, is_counts=assay.values == "counts", is_peaks=is_peaks)
