@@ -12,7 +12,6 @@ import sys
 import warnings
 
 import matplotlib.pyplot as plt
-import numpy as np
 import pandas as pd
 from _inputs import LABELS, simulate, widths
 from _timing import measure

@@ -47,7 +47,9 @@ def simulate(*shape):
 
 
 def tabulate(runs):
-    return pd.DataFrame({name: {"seconds": run.seconds, "GB above input": run.extra_gb} for name, run in runs.items()}).T
+    return pd.DataFrame(
+        {name: {"seconds": run.seconds, "GB above input": run.extra_gb} for name, run in runs.items()}
+    ).T
 
 
 def lsi(n_cells=20_000, n_peaks=90_000):

@@ -11,7 +11,6 @@ import anndata as ad
 import numpy as np
 import pandas as pd
 import pooch
-import rdata
 import scanpy as sc
 from anndata import AnnData
 from mudata import MuData
@@ -179,6 +178,8 @@ def worm_embryo() -> AnnData:
     >>> import scgev
     >>> adata = scgev.datasets.worm_embryo()  # doctest: +SKIP
     """
+    import rdata  # brings xarray, which the other loaders need not wait for
+
     # The slots of these S4 objects are all that is needed.
     classes = {**rdata.conversion.DEFAULT_CLASS_MAP, "DFrame": _slots_of, "dgCMatrix": _slots_of}
     counts, cells, genes = (
@@ -208,6 +209,8 @@ def heart_pseudobulk() -> AnnData:
     >>> import scgev
     >>> adata = scgev.datasets.heart_pseudobulk()  # doctest: +SKIP
     """
+    import rdata
+
     counts, rows = (
         rdata.read_rda(_fetch("heart_pseudobulk", f"{name}.rda"))[name] for name in ("testpbcounts", "testcoldata")
     )
