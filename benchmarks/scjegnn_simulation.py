@@ -13,7 +13,6 @@ from sklearn.neighbors import KNeighborsClassifier
 import scgev
 
 N_CELLS = 4000
-SEEDS = [int(seed) for seed in sys.argv[1:]] or [201, 202, 203]
 
 
 def simulate(seed, **options):
@@ -94,9 +93,10 @@ def no_batch_effect(seed):
     return {"no batch effect, error with batch_key": corrected, "no batch effect, error without": untouched}
 
 
-tables, checks = [], {}
-for seed in SEEDS:
-    tables.append(compare(simulate(seed), seed))
-    checks[seed] = mapping(simulate(seed), seed) | unnamed_type(simulate(seed), seed) | no_batch_effect(seed)
-print(pd.concat(tables).groupby(level=0, sort=False).mean().round(3).to_string())
-print(pd.DataFrame(checks).assign(mean=lambda table: table.mean(axis=1)).round(3).to_string())
+if __name__ == "__main__":
+    tables, checks = [], {}
+    for seed in [int(seed) for seed in sys.argv[1:]] or [201, 202, 203]:
+        tables.append(compare(simulate(seed), seed))
+        checks[seed] = mapping(simulate(seed), seed) | unnamed_type(simulate(seed), seed) | no_batch_effect(seed)
+    print(pd.concat(tables).groupby(level=0, sort=False).mean().round(3).to_string())
+    print(pd.DataFrame(checks).assign(mean=lambda table: table.mean(axis=1)).round(3).to_string())
