@@ -24,9 +24,9 @@ _N_COMPONENTS = 30  # in which new cells are clustered
 _ROUNDS = 3
 # The rest were set on the six sets of benchmarks/confidence.py.
 _VARIANCE_FLOOR = 0.15  # of the mean variance: a gene that a class never shows is not infinitely telling
-_CHOSEN = 10  # summed over features, what clustering finds in noise
-_USUAL = 0.01  # the distance of a known type in the reference's own batches
-_SHIFTED = 1.8  # and in another batch, as a multiple of the query's lower quartile
+_CHOSEN = 4  # summed over features, what clustering finds in noise
+_USUAL, _OTHER_BATCH = 0.003, 0.03  # the distance of a known type in the reference's own batches, and in another
+_SHIFTED, _LIKENESS = 1.4, 0.6
 _STEEPNESS = 10
 
 
@@ -69,11 +69,11 @@ class Familiar(Record):
         votes = unit_means(np.eye(len(self.classes.sizes))[guesses[rows]], clusters[rows]).argmax(axis=1)
         found = ClassMoments.of(sample, clusters[rows])
         distances, resemblance = self._distances(found, votes, watched)
-        # Another batch moves every cluster. That is an excuse only as far as the clusters resemble their classes.
-        shift = np.quantile(distances[clusters[rows]], 0.25).clip(min=0) * np.clip(resemblance, 0, 1)
-        excess = (distances - 0.5 / found.sizes).clip(min=1e-9) / (
-            self.usual + _CHOSEN / len(columns) + _SHIFTED * shift
-        )
+        # Another batch moves every cluster. Their usual distance tells how far only if they resemble their classes.
+        trust = np.clip(resemblance / _LIKENESS, 0, 1) ** 2
+        shift = np.quantile(distances[clusters[rows]], 0.4).clip(min=0) / np.clip(resemblance, _LIKENESS, 1) ** 2
+        allowed = self.usual + _CHOSEN / len(columns) + _SHIFTED * (trust * shift + (1 - trust) * _OTHER_BATCH)
+        excess = (distances - 0.3 / found.sizes).clip(min=1e-9) / allowed
         return expit(-_STEEPNESS * np.log(excess))[clusters]
 
     def _distances(self, found: ClassMoments, votes: np.ndarray, watched: np.ndarray) -> tuple[np.ndarray, float]:

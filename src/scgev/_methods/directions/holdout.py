@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 from scipy.special import softmax
@@ -80,8 +81,9 @@ class Holdout:
         if self.coded.design.kind == "numeric":
             codes = slice_response(self.response, N_SLICES)
             values = np.bincount(codes, self.weights * self.response) / np.bincount(codes, self.weights)
-            _, by_slices, posterior = self._classified(fit_gaussian, scores, codes, values)
-            candidates = [self._by_line(scores), (by_slices, posterior @ values)]
+            method = partial(fit_gaussian, interpolate=len(values) == len(np.unique(self.response)))
+            _, by_slices, posterior = self._classified(method, scores, codes, values)
+            candidates: list[tuple[Sequence[Predictor], np.ndarray]] = [self._by_line(scores), (by_slices, (posterior * np.array([own.values for own in by_slices[1:]])[self.folds]).sum(axis=1))]
             predictors, predicted = min(candidates, key=lambda candidate: self.error(candidate[1]))
         else:
             codes, values = self.response.astype(int), np.arange(self.coded.design.response.max() + 1)
@@ -102,7 +104,7 @@ class Holdout:
 
     def _classified(
         self, method: Callable[..., Discriminant], scores: np.ndarray, codes: np.ndarray, values: np.ndarray
-    ) -> tuple[float, Sequence[Predictor], np.ndarray]:
+    ) -> tuple[float, Sequence[Discriminant], np.ndarray]:
         """Return the out-of-fold log loss, the calibrated classifiers and the out-of-fold probabilities."""
         weights = self.training_weights()
         fits = list(
@@ -112,7 +114,7 @@ class Holdout:
                 worthwhile=len(codes) * len(values) >= _MIN_LOGITS_FOR_THREADS,
             )
         )
-        evidence, log_priors = np.empty((2, len(codes), len(values)))
+        evidence, log_priors = np.empty((2, len(codes), len(fits[0].values)))
         for fold, fit in enumerate(fits[1:]):
             held = self.folds == fold
             evidence[held], log_priors[held] = fit.evidence(scores[fold + 1, held]), fit.log_priors

@@ -45,8 +45,9 @@ class Tuning:
         design, emphasis = self.coded.design, np.ones(target.shape[1])
         if settings.tuned and design.kind != "nominal":
             emphasis = _emphasis(target, design.n_units if design.scheme == "between" else n_cells)
-        # A ridge steadies the choice among correlated features, and fades as cells become plentiful.
-        ridge = max(min((25 / n_cells) ** 1.5, 0.5), 1e-4) if settings.tuned else 0.0
+        # A ridge steadies the choice among correlated features, and fades as each class's cells become plentiful.
+        n_contrasts = self.coded.max_rank if design.kind == "nominal" else 1
+        ridge = max(min((25 * n_contrasts / n_cells) ** 1.5, n_contrasts / 2), 1e-4) if settings.tuned else 0.0
         threshold = huber_threshold(target * emphasis) if settings.loss == "huber" else None
         return Problem(emphasis, settings.group, ridge, threshold)
 
