@@ -13,7 +13,10 @@ ROOT = Path(__file__).resolve().parents[1]
 DATA = ROOT.parent / "shared" / "data"
 sys.path += [str(DATA.parent), str(ROOT / "tests")]
 logging.getLogger("scgev").setLevel(logging.WARNING)
-warnings.filterwarnings("ignore", "Nothing was found|The selected features span only|The query lacks|The effects have|.*no slot of|y_pred contains")
+warnings.filterwarnings(
+    "ignore",
+    "Nothing was found|The selected features span only|The query lacks|The effects have|.*no slot of|y_pred contains",
+)
 
 
 def read(name):

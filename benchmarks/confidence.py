@@ -53,7 +53,10 @@ def hidden():
         reference, query = split(name)
         obs = labelled(query, fit(reference))
         known = obs["cell_type"].isin(reference.obs["cell_type"])
-        rows[name] = errors(obs["cell_type"], obs["fit_pred"]) | {"gap": gap(obs), "confidence": obs["fit_confidence"].mean()}
+        rows[name] = errors(obs["cell_type"], obs["fit_pred"]) | {
+            "gap": gap(obs),
+            "confidence": obs["fit_confidence"].mean(),
+        }
         rows[name]["known flagged"] = obs["fit_novel"][known].mean()
     return pd.DataFrame(rows).T
 

@@ -95,7 +95,9 @@ def shared_depth(tool, rng):
 
 def shared_donors(tool, rng):
     donors = blocks(8, 400)
-    return fitted(tool, pair(shifted(rng, donors, n_genes=50), shifted(rng, donors, n_genes=50), donor=donors), n_comps=1)
+    return fitted(
+        tool, pair(shifted(rng, donors, n_genes=50), shifted(rng, donors, n_genes=50), donor=donors), n_comps=1
+    )
 
 
 def _cohort(rng, samples, **obs):

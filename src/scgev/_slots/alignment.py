@@ -71,7 +71,8 @@ def pair_up(available: list[Modality], records: Sequence[AssayRecord]) -> list[M
         if record.name in keys:
             overlap[i, keys.index(record.name)] = np.inf
         else:
-            overlap[i] = [np.isin(align(source, record).used.columns, source.columns).sum() for source in available]
+            matches = [(align(source, record), source.columns) for source in available]
+            overlap[i] = [np.isin(own.used.columns, columns).sum() + len(own.ambiguous) for own, columns in matches]
     sources: list[Modality | None] = [None] * len(records)
     while overlap.max(initial=0) > 0:
         i, j = divmod(int(overlap.argmax()), len(available))

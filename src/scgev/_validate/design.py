@@ -19,7 +19,6 @@ MIN_PAIRS = 6
 #: A group with fewer rows than this holds replicates or single measurements, not a population of cells.
 MIN_GROUP_SIZE = 5
 _MAX_ARBITRARY_CODES = 12
-_MOST_ROWS = 0.95
 
 
 @dataclass(frozen=True)
@@ -97,12 +96,16 @@ class Design:
         return self.batches is not None and self.can_predict(self.batches)
 
     def can_predict(self, groups: np.ndarray) -> bool:
-        """Tell whether nearly all rows are of a class that some other group has too."""
+        """Tell whether most rows are of a class that some other group has too."""
+        return bool(self._confined(groups).mean() < 0.5)
+
+    def _confined(self, groups: np.ndarray) -> np.ndarray:
+        """Mark the rows of classes that only one group has."""
         if self.kind in ("numeric", None):
-            return True
+            return np.zeros(len(groups), bool)
         witness = np.empty(int(self.response.max()) + 1, int)
         witness[codes := self.response.astype(int)] = groups
-        return bool((np.bincount(codes, witness[codes] != groups) > 0)[codes].mean() >= _MOST_ROWS)
+        return (np.bincount(codes, witness[codes] != groups) == 0)[codes]
 
     def with_covariates(self, more: np.ndarray) -> Design:
         """Adjust for some more columns."""
@@ -122,10 +125,16 @@ class Design:
         return replace(self, **kept)
 
     def folds(self, n_folds: int, *, by: Literal["batch", "sample", "row"] = "batch") -> np.ndarray:
-        """Return each row's fold. It holds whole batches or samples, as far as they are known."""
+        """Return each row's fold. It holds whole batches or samples, as far as they are known.
+
+        A cell type that would be in one fold alone is dealt to all, or no fold could learn it.
+        """
         whole = {"batch": self.batches if self._by_batch else self.samples, "sample": self.samples, "row": None}
         nominal = self.kind in ("nominal", None)
-        return assign_folds(self.response, n_folds, self.order, nominal=nominal, samples=whole[by])
+        folds = assign_folds(self.response, n_folds, self.order, nominal=nominal, samples=whole[by])
+        if self.scheme == "between" or self.is_treatment or not (confined := self._confined(folds)).any():
+            return folds
+        return np.where(confined, assign_folds(self.response, folds.max() + 1, self.order, nominal=True), folds)
 
 
 def count_varying(values: np.ndarray, groups: np.ndarray) -> int:

@@ -25,8 +25,8 @@ _ROUNDS = 3
 # The rest were set on the six sets of benchmarks/confidence.py.
 _VARIANCE_FLOOR = 0.15  # of the mean variance: a gene that a class never shows is not infinitely telling
 _CHOSEN = 4  # summed over features, what clustering finds in noise
-_USUAL, _OTHER_BATCH = 0.003, 0.03  # the distance of a known type in the reference's own batches, and in another
-_SHIFTED, _LIKENESS = 1.4, 0.6
+_USUAL, _OTHER_BATCH = 0.017, 0.03  # the distance of a known type in the reference's own batches, and in another
+_SHIFTED, _LIKENESS = 1.45, 0.6
 _STEEPNESS = 10
 
 
@@ -72,7 +72,7 @@ class Familiar(Record):
         # Another batch moves every cluster. Their usual distance tells how far only if they resemble their classes.
         trust = np.clip(resemblance / _LIKENESS, 0, 1) ** 2
         shift = np.quantile(distances[clusters[rows]], 0.4).clip(min=0) / np.clip(resemblance, _LIKENESS, 1) ** 2
-        allowed = self.usual + _CHOSEN / len(columns) + _SHIFTED * (trust * shift + (1 - trust) * _OTHER_BATCH)
+        allowed = max(self.usual, _SHIFTED * (trust * shift + (1 - trust) * _OTHER_BATCH)) + _CHOSEN / len(columns)
         excess = (distances - 0.3 / found.sizes).clip(min=1e-9) / allowed
         return expit(-_STEEPNESS * np.log(excess))[clusters]
 

@@ -7,7 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from .._linalg import Matrix, reciprocal
-from .design import Design, count_varying
+from .design import Design
 
 # Past this many products, samples of one fold are pooled into blocks, which are as independent as they are.
 _MAX_PRODUCTS, _MIN_BLOCKS = 2**25, 20
@@ -21,25 +21,29 @@ class SampleMoments:
     cross: np.ndarray
     side: np.ndarray
     n_scores: int
-    folds: np.ndarray
+    #: Z'S summed within each fold instead.
+    by_fold: np.ndarray
 
     @staticmethod
     def of(Z: Matrix, side: np.ndarray, n_scores: int, design: Design, folds: np.ndarray) -> SampleMoments:
-        """Measure in one pass. Where there are no samples, or the folds cut them, the folds stand in."""
-        groups = folds if design.samples is None or count_varying(folds, design.samples) else design.samples
-        own_folds = np.empty(groups.max() + 1, int)
-        own_folds[groups] = folds
-        if len(own_folds) > (limit := max(_MAX_PRODUCTS // (Z.shape[1] * side.shape[1]), _MIN_BLOCKS)):
-            n_folds = own_folds.max() + 1
+        """Measure in one pass. Where the design has no samples, the folds stand in for them."""
+        samples, n_folds = folds if design.samples is None else design.samples, folds.max() + 1
+        if samples.max() >= (limit := max(_MAX_PRODUCTS // (Z.shape[1] * side.shape[1]), _MIN_BLOCKS)):
+            own_folds = np.empty(samples.max() + 1, int)
+            own_folds[samples] = folds
             ranks = np.argsort(np.argsort(own_folds, kind="stable")) % max(limit // n_folds, 1)
-            kept, blocks = np.unique(ranks * n_folds + own_folds, return_inverse=True)
-            groups, own_folds = blocks[groups], kept % n_folds
-        parts = np.split(side[np.argsort(groups, kind="stable")].astype(float), np.bincount(groups).cumsum()[:-1])
-        return SampleMoments(Z.tdot(side, groups), np.stack([part.T @ part for part in parts]), n_scores, own_folds)
-
-    def by_fold(self) -> np.ndarray:
-        """Return Z'S summed within each fold."""
-        return (_indicators(self.folds) @ self.cross.reshape(len(self.folds), -1)).reshape(-1, *self.cross.shape[1:])
+            samples = np.unique(ranks * n_folds + own_folds, return_inverse=True)[1][samples]
+        pieces, groups = np.unique(samples * n_folds + folds, return_inverse=True)
+        cross = Z.tdot(side, groups)
+        flat = cross.reshape(len(cross), -1)
+        by_sample, by_fold = (
+            cross
+            if np.array_equal(own, np.arange(len(own)))
+            else (_indicators(own) @ flat).reshape(-1, *cross.shape[1:])
+            for own in np.divmod(pieces, n_folds)
+        )
+        parts = np.split(side[np.argsort(samples, kind="stable")].astype(float), np.bincount(samples).cumsum()[:-1])
+        return SampleMoments(by_sample, np.stack([part.T @ part for part in parts]), n_scores, by_fold)
 
     @property
     def sizes(self) -> np.ndarray:

@@ -68,7 +68,7 @@ class Coded:
         if self.shrinkage is not None:
             Z, side = Z.rescaled(rows=self.shrinkage), side * self.shrinkage[:, None].astype(np.float32)
         by_sample = SampleMoments.of(Z, side, self.scores.shape[1], self.design, folds)
-        return by_sample, FoldMoments(Z, side, self.scores.shape[1], folds, by_sample.by_fold())
+        return by_sample, FoldMoments(Z, side, self.scores.shape[1], folds, by_sample.by_fold)
 
     def outcome_coding(self) -> np.ndarray:
         """Return the map from the scores and the constant to the classes' indicators, or to the response."""

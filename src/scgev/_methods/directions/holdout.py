@@ -83,7 +83,10 @@ class Holdout:
             values = np.bincount(codes, self.weights * self.response) / np.bincount(codes, self.weights)
             method = partial(fit_gaussian, interpolate=len(values) == len(np.unique(self.response)))
             _, by_slices, posterior = self._classified(method, scores, codes, values)
-            candidates: list[tuple[Sequence[Predictor], np.ndarray]] = [self._by_line(scores), (by_slices, (posterior * np.array([own.values for own in by_slices[1:]])[self.folds]).sum(axis=1))]
+            candidates: list[tuple[Sequence[Predictor], np.ndarray]] = [
+                self._by_line(scores),
+                (by_slices, (posterior * np.array([own.values for own in by_slices[1:]])[self.folds]).sum(axis=1)),
+            ]
             predictors, predicted = min(candidates, key=lambda candidate: self.error(candidate[1]))
         else:
             codes, values = self.response.astype(int), np.arange(self.coded.design.response.max() + 1)
