@@ -1,15 +1,16 @@
 """Applying a linear fit to an object's cells, and laying its predictions out as columns."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 
 from .._linalg import Matrix
-from .._validate.head import Prediction
-from .._validate.linear import LinearFit
+from .._validate.head import Head, Prediction
 from .._validate.novelty import Familiar
+from .._validate.panel import Panel
+from .assays import Assay
 from .columns import Data, names_of
 from .design import shuffled
 from .query import QueryAssay
@@ -40,19 +41,36 @@ def measured_alike(n_obs: int, found: Sequence[QueryAssay], sizes: Sequence[int]
         yield Measured(cells, matrix, np.concatenate([start + part.present for part, start in had]))
 
 
+def as_fitted(n_obs: int, assays: Sequence[Assay]) -> Iterator[Measured]:
+    """Group the cells of the very assays that a fit was made on."""
+    sizes = [len(assay.columns) for assay in assays]
+    return measured_alike(
+        n_obs, [QueryAssay(own, np.arange(size)) for own, size in zip(assays, sizes, strict=True)], sizes
+    )
+
+
 def predict_cells(
-    data: Data, fit: LinearFit, groups: Iterator[Measured], own: tuple[np.ndarray, Prediction] | None = None
+    data: Data,
+    panel: Panel,
+    head: Head,
+    groups: Iterator[Measured],
+    own: tuple[np.ndarray, Prediction] | None = None,
+    join: Callable[[np.ndarray, np.ndarray, np.ndarray], tuple[np.ndarray, np.ndarray]] | None = None,
 ) -> tuple[np.ndarray, Prediction]:
-    """Score and predict every cell. `own` has the fit's own cells and their held-out predictions, which stand."""
-    scores, is_new = np.full((data.n_obs, fit.panel.weights.shape[1]), np.nan, np.float32), np.ones(data.n_obs, bool)
+    """Score and predict every cell. `own` has the fit's own cells and their held-out predictions, which stand.
+
+    ``join(cells, scores, error)`` stands between the panel and the head.
+    """
+    scores, is_new = np.full((data.n_obs, head.n_scores), np.nan, np.float32), np.ones(data.n_obs, bool)
     if own is not None:
         is_new[own[0]] = False
     placed = []
     for group in groups:
-        scores[group.cells], error = fit.panel.transform(group.matrix, group.present)
+        outputs = panel.transform(group.matrix, group.present)
+        scores[group.cells], error = outputs if join is None else join(group.cells, *outputs)
         if len(rows := np.flatnonzero(is_new[group.cells])):
             new = Measured(group.cells[rows], group.matrix.select(rows), group.present)
-            placed.append((new.cells, doubt(data, fit.head.predict(scores[new.cells], error), fit.head.familiar, new)))
+            placed.append((new.cells, doubt(data, head.predict(scores[new.cells], error), head.familiar, new)))
     cells, parts = zip(*placed, *([own] if own else []), strict=True)
     return scores, Prediction.joined(list(parts), list(cells), data.n_obs)
 

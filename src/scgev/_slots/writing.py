@@ -38,12 +38,15 @@ class Projection:
     #: Scores for the ``obsm`` of single modalities, with a row for each of the modality's cells.
     modality_scores: dict[str, np.ndarray] = field(default_factory=dict)
     novel: np.ndarray | None = None
+    #: More for ``obs``, by suffix.
+    extra_obs: dict[str, Any] = field(default_factory=dict)
 
     def slots(self, keys: Keys) -> list[Slots]:
         """Place the results under ``keys``."""
         obsm = {keys.obsm: self.scores} | {f"{keys.uns}_{suffix}": value for suffix, value in self.extra_obsm.items()}
         own = [Slots(obsm={keys.obsm: scores}, modality=name) for name, scores in self.modality_scores.items()]
         obs = {keys.pred: self.prediction, keys.confidence: self.confidence, keys.novel: self.novel}
+        obs |= {f"{keys.uns}_{suffix}": value for suffix, value in self.extra_obs.items()}
         return [Slots(obs=obs, obsm=obsm), *own]
 
 

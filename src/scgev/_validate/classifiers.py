@@ -8,34 +8,17 @@ from .._linalg.whitening import whitening
 from .predictors import Discriminant
 
 _VARIANCE_FLOOR = 1e-4  # of the total, for classes that the scores separate perfectly
-_STATES = np.arange(1, 8) / 8
-_CLEAR_GAP = 3  # standard deviations from every class, at which a state can be told from them
 _NEVER_SEEN = -50  # the log prior of a class without rows lies below this
 _LOGISTIC_PRIOR = 1.0  # the precision of the slopes on whitened scores
 
 
-def fit_gaussian(
-    scores: np.ndarray, codes: np.ndarray, weights: np.ndarray, values: np.ndarray, *, interpolate: bool = False
-) -> Discriminant:
-    """Fit linear discriminant analysis. A class without weight is never predicted.
-
-    With `interpolate`, more states lie on the line from each class to the next, as between the days of a time course.
-    """
+def fit_gaussian(scores: np.ndarray, codes: np.ndarray, weights: np.ndarray, values: np.ndarray) -> Discriminant:
+    """Fit linear discriminant analysis. A class without weight is never predicted."""
     totals, overall, covariance = _moments(scores, codes, weights, len(values))
     sums = np.stack([np.bincount(codes, weights * score, len(values)) for score in (scores - overall).T], axis=1)
     means, priors = sums / totals[:, None], totals / totals.sum()
     within = (1 + _VARIANCE_FLOOR) * covariance - (means.T * priors) @ means
-    precision = np.linalg.pinv(within, rcond=1e-7, hermitian=True)
-    if interpolate:
-        seen, identity = np.flatnonzero(np.log(priors) > _NEVER_SEEN), np.eye(len(values))
-        # Where a fold lacks a class the line skips it, and the spare states stay on the last class.
-        starts, ends = (seen[np.minimum(np.arange(len(values) - 1) + step, len(seen) - 1)] for step in (0, 1))
-        mixes = np.vstack([identity, *((1 - share) * identity[starts] + share * identity[ends] for share in _STATES)])
-        offsets = (mixes @ means)[:, None] - means[seen]
-        apart = (offsets @ precision * offsets).sum(axis=2).min(axis=1)
-        counts = np.where((np.arange(len(mixes)) < len(values)) | (apart > _CLEAR_GAP**2), 1, 1e-30)
-        means, priors, values = mixes @ means, mixes @ priors * counts, mixes @ values
-    slopes = precision @ means.T
+    slopes = np.linalg.pinv(within, rcond=1e-7, hermitian=True) @ means.T
     return Discriminant(slopes, -((means / 2 + overall).T * slopes).sum(axis=0), np.log(priors), values)
 
 
@@ -89,6 +72,14 @@ def calibrate(
     for step, reach in ((1.5, 3), (0.5, 2), (0.125, 2)):
         loss, best = min((log_loss(trial), trial) for trial in best + step * np.arange(-reach, reach + 1))
     return float(np.exp(best)), loss
+
+
+def find_gaps(evidence: np.ndarray, codes: np.ndarray) -> np.ndarray:
+    """Return, for each class and the next, the range of their log odds in which held-out rows of neither lie."""
+    odds = np.diff(evidence, axis=1).T
+    return np.array(
+        [[np.quantile(own[codes == k], 0.975), np.quantile(own[codes == k + 1], 0.025)] for k, own in enumerate(odds)]
+    )
 
 
 def _moments(

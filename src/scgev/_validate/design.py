@@ -114,7 +114,7 @@ class Design:
         return replace(self, covariates=more if self.covariates is None else np.hstack([self.covariates, more]))
 
     def of_rows(self, rows: np.ndarray) -> Design:
-        """Keep some rows, which must show every class."""
+        """Keep some rows. The response keeps its codes."""
         codes = {"samples": self.samples, "batches": self.batches, "order": np.argsort(self.order)}
         kept: dict[str, Any] = {
             name: None if own is None else np.unique(own[rows], return_inverse=True)[1] for name, own in codes.items()

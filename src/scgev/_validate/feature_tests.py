@@ -63,6 +63,10 @@ class Associations(Record):
         """Withhold the p-values against a response that may be no more than the features' own noise."""
         if evidence.supported or not (evidence.design.is_derived or evidence.design.kind is None):
             return self
+        return self.circular()
+
+    def circular(self) -> Associations:
+        """Withhold them for that reason."""
         return self.untested(
             "The fit is not supported, and what the features are tested against was computed from them."
         )

@@ -4,7 +4,7 @@ A method calibrates a `Discriminant` on held-out rows with `classifiers.calibrat
 For new cells it calls `Head.predict`, or `Prediction.of` on probabilities of its own, and then `doubted`.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -58,6 +58,17 @@ class Head(Record):
     #: Stands between the scores and the predictor.
     smoother: Smoother | None = None
 
+    @property
+    def n_scores(self) -> int:
+        """How many scores it reads."""
+        return len(self.predictor.slopes if self.smoother is None else self.smoother.whitening)
+
+    def no_surer_than(self, accuracy: float, scores: np.ndarray) -> Head:
+        """Flatten the probabilities of labels until the mean confidence on `scores` is this accuracy."""
+        assert isinstance(self.predictor, Discriminant)
+        inputs = scores if self.smoother is None else self.smoother.predict(scores)
+        return replace(self, predictor=self.predictor.no_surer_than(accuracy, inputs))
+
     def predict(self, scores: np.ndarray, error: np.ndarray | None = None) -> Prediction:
         """Predict each row. `error` is the covariance of what the scores lack, and predictions are averaged over it."""
         shifts = _draws(error) if error is not None and error.any() else np.zeros((1, scores.shape[1]))
@@ -73,6 +84,14 @@ class Head(Record):
 
         rows = np.split(np.arange(len(scores)), range(_ROWS_AT_A_TIME, len(scores), _ROWS_AT_A_TIME))
         return Prediction.joined(list(map_in_threads(predict, [scores[own] for own in rows])), rows, len(scores))
+
+
+def by_fold(heads: list[Head], scores: np.ndarray, folds: np.ndarray) -> Prediction:
+    """Predict each row by the head of its fold."""
+    rows = [np.flatnonzero(folds == fold) for fold in range(len(heads))]
+    return Prediction.joined(
+        [head.predict(scores[own]) for head, own in zip(heads, rows, strict=True)], rows, len(folds)
+    )
 
 
 def _draws(covariance: np.ndarray) -> np.ndarray:

@@ -5,6 +5,7 @@ small clusters, and each cluster's mean is compared with its predicted class on 
 """
 
 from dataclasses import dataclass
+from functools import partial
 from typing import Annotated
 
 import numpy as np
@@ -12,16 +13,16 @@ from scipy.cluster.vq import vq
 from scipy.special import expit
 
 from .._linalg import Matrix, reciprocal
-from .._linalg.whitening import whitening
+from .._linalg.axes import leading_axes
 from .._records import Record
 from .class_moments import ClassMoments
+from .clusters import k_means
 from .sample_moments import centred_within, unit_means
 
 _MAX_CELLS = 4000  # that give the axes, or the clusters
 _MAX_FEATURES = 5000
 _N_AXES = 20  # of the variation within classes, which is not news
 _N_COMPONENTS = 30  # in which new cells are clustered
-_ROUNDS = 3
 # The rest were set on the six sets of benchmarks/confidence.py.
 _VARIANCE_FLOOR = 0.15  # of the mean variance: a gene that a class never shows is not infinitely telling
 _CHOSEN = 4  # summed over features, what clustering finds in noise
@@ -52,7 +53,9 @@ class Familiar(Record):
         rows = np.sort(order[:_MAX_CELLS])
         scale = np.sqrt(classes.pooled + _VARIANCE_FLOOR * classes.pooled.mean())
         Z = X.select(rows, watched).loaded().standardized(classes.means.mean(axis=0), scale)
-        axes = _leading_axes(Z, codes[rows], min(_N_AXES, len(watched) // 4, len(rows) // 4))
+        axes = leading_axes(
+            Z, min(_N_AXES, len(watched) // 4, len(rows) // 4), partial(centred_within, groups=codes[rows])
+        )
         return Familiar(watched, classes, axes.astype(np.float32))
 
     def chance_known(self, X: Matrix, present: np.ndarray, guesses: np.ndarray, order: np.ndarray) -> np.ndarray:
@@ -91,26 +94,13 @@ class Familiar(Record):
         return distances, float((sizes * ours * theirs).sum() / ((sizes * theirs**2).sum() + 1e-9))
 
 
-def _leading_axes(Z: Matrix, groups: np.ndarray, n_axes: int) -> np.ndarray:
-    """Return about the leading principal axes of the rows, each centred within its group."""
-    axes = np.random.default_rng(0).standard_normal((Z.shape[1], n_axes))
-    for _ in range(_ROUNDS):
-        if not axes.any():
-            break
-        axes = Z.tdot(centred_within(Z.dot(axes), groups))
-        axes = axes @ whitening(axes.T @ axes)
-    return axes
-
-
 def _clusters(X: Matrix, sample: Matrix, rows: np.ndarray, order: np.ndarray) -> np.ndarray:
     """Cluster the `sample`, which is those `rows`, by direction from its mean, and let all rows join the nearest."""
     mean = sample.moments().mean
-    axes = _leading_axes(sample.standardized(mean), np.zeros(len(rows), int), min(_N_COMPONENTS, *sample.shape))
+    axes = leading_axes(sample.standardized(mean), min(_N_COMPONENTS, *sample.shape))
     if not axes.any():
         return np.zeros(len(order), int)
     points = X.standardized(mean).dot(axes)
     points *= reciprocal(np.linalg.norm(points, axis=1))[:, None].astype(np.float32)
-    centres = points[order[: max(int(0.6 * len(rows) ** 0.5), 1)]]
-    for _ in range(10):
-        centres = unit_means(points[rows], np.unique(vq(points[rows], centres)[0], return_inverse=True)[1])
-    return vq(points, centres[np.unique(vq(points[rows], centres)[0])])[0].astype(int)
+    centres = k_means(points[rows], points[order[: max(int(0.6 * len(rows) ** 0.5), 1)]])
+    return vq(points, centres)[0].astype(int)

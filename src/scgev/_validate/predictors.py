@@ -40,6 +40,8 @@ class Discriminant(Record):
     intercepts: Annotated[np.ndarray, "classes"]
     log_priors: Annotated[np.ndarray, "classes"]
     values: Annotated[np.ndarray, "classes"]
+    #: Where the log odds of a slice over the one before lie in its gap, a row is between the two.
+    gaps: Annotated[np.ndarray, "steps ends"] | None = None
 
     def evidence(self, scores: np.ndarray) -> np.ndarray:
         """Return each class's log-likelihood, up to a constant."""
@@ -62,8 +64,16 @@ class Discriminant(Record):
         return flatter
 
     def predict(self, scores: np.ndarray) -> np.ndarray:
-        """Return the posterior mean of the response."""
-        return self.probabilities(scores) @ self.values
+        """Return the posterior mean of the response or, as between the days of a time course, interpolate."""
+        posterior = self.probabilities(scores)
+        predicted = posterior @ self.values
+        if self.gaps is not None:
+            for k, (odds, (low, high)) in enumerate(
+                zip(np.diff(self.evidence(scores), axis=1).T, self.gaps, strict=True)
+            ):
+                between = (low < odds) & (odds < high) & (posterior[:, k : k + 2].sum(axis=1) > 0.5)
+                predicted[between] = np.interp(odds[between], (low, high), self.values[k : k + 2])
+        return predicted
 
 
 type Predictor = Polynomial | Discriminant

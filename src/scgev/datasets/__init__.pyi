@@ -1,3 +1,4 @@
+from ._branches import simulate_branches as simulate_branches
 from ._cca_design import simulate_cca as simulate_cca
 from ._cohort import simulate_cohort as simulate_cohort
 from ._designs import simulate_lda as simulate_lda

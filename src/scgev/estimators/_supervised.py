@@ -13,9 +13,10 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from .._linalg import Matrix, reciprocal, torch_defaults
 from .._methods.directions.fit import fit_directions
 from .._methods.directions.settings import Flavor, Loss, Settings, Sparsity
+from .._validate.design import Design
 from ._design import design_of
 
-_FORMATS = ("csr", "csc")
+FORMATS = ("csr", "csc")
 
 
 class SupervisedGEV(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
@@ -49,28 +50,26 @@ class SupervisedGEV(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstim
         self.device = device
 
     def _validated(self, X: ArrayLike, y: ArrayLike) -> tuple[Any, np.ndarray]:
-        return validate_data(self, X, y, accept_sparse=_FORMATS, ensure_min_samples=2)
+        return validate_data(self, X, y, accept_sparse=FORMATS, ensure_min_samples=2)
 
-    @torch_defaults()
-    def _fit(
+    def _prepared(
         self,
         X: Any,
         response: np.ndarray,
         kind: Literal["numeric", "nominal"],
         groups: ArrayLike | None,
         covariates: ArrayLike | None,
-        *,
-        choose_rank: bool,
-    ) -> None:
+    ) -> tuple[Matrix, Design, Settings, np.random.Generator]:
         parameters = {"refine": False} | self.get_params() | {"n_comps": self.n_components}
         settings = Settings(**{field.name: parameters[field.name] for field in fields(Settings)})
         if np.ptp(response) == 0:
             raise ValueError("y has one class or value. Pass a response with at least two.")
         rng = np.random.default_rng(self.random_state)
-        design = design_of(response, kind, groups, covariates, rng)
-        fit = fit_directions(
-            Matrix(X, self.device).kept(), design, settings, rng, choose_rank=choose_rank, annotate=False
-        )
+        return Matrix(X, self.device).kept(), design_of(response, kind, groups, covariates, rng), settings, rng
+
+    @torch_defaults()
+    def _fit(self, *arguments: Any, choose_rank: bool) -> None:
+        fit = fit_directions(*self._prepared(*arguments), choose_rank=choose_rank, annotate=False)
         self._panel, self._predictor = fit.fit.panel, fit.fit.head.predictor
         self.mean_, self.eigenvalues_, self.summary_ = fit.mean, fit.eigenvalues, pd.Series(fit.summary, dtype=object)
         self.components_ = fit.weights[:, : fit.n_comps].T * reciprocal(fit.scale)
@@ -80,7 +79,7 @@ class SupervisedGEV(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstim
     @torch_defaults()
     def _scores(self, X: ArrayLike) -> np.ndarray:
         check_is_fitted(self)
-        X = validate_data(self, X, accept_sparse=_FORMATS, reset=False)
+        X = validate_data(self, X, accept_sparse=FORMATS, reset=False)
         return self._panel.transform(Matrix(X, self.device))[0]
 
     def transform(self, X: ArrayLike) -> np.ndarray:

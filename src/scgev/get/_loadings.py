@@ -43,7 +43,7 @@ def loadings(
     ``weight_1``, ``correlation_1``, ...
         For each component, the weight of the standardised feature and its correlation with the score.
     ``modality``, ``frequency``, ...
-        Whatever else the fit stored for each feature.
+        Whatever else the fit stored for each feature. A local fit has a row for each ``patch``.
 
     Examples
     --------
@@ -57,6 +57,19 @@ def loadings(
     if of not in ("features", "groups") or of not in fit:
         raise ValueError(f"A fit of {fit['method']} has no loadings of {of!r}.")
     stored = fit[of]
+    if "patches" not in fit:
+        return _table(stored, component, of)
+    patches = (
+        {name: own[number] if own.ndim > 1 else own for name, own in stored.items()}
+        | {"patch": np.full(len(stored["names"]), patch)}
+        for number, patch in enumerate(fit["patches"])
+    )
+    return pd.concat([_table(own, component, of) for own in patches]).sort_values(
+        "importance", ascending=False, kind="stable"
+    )
+
+
+def _table(stored: Mapping[str, np.ndarray], component: int | None, of: str) -> pd.DataFrame:
     n_comps = stored["weights"].shape[1]
     if component is not None and component not in range(1, n_comps + 1):
         raise ValueError(f"component must be between 1 and {n_comps}, not {component}.")

@@ -61,6 +61,8 @@ def loadings(
     names = table.index.astype(str)
     if "modality" in table:
         names = [f"{name} ({modality})" for name, modality in zip(names, table["modality"], strict=True)]
+    if "patch" in table:
+        names = [f"{name}, patch {patch}" for name, patch in zip(names, table["patch"], strict=True)]
     ax.set_yticks(range(len(table)), [as_label(name) for name in names], fontsize="small")
     ax.set_xlabel(f"standardised weight on component {component}")
     ax.axvline(0, color="black", linewidth=0.8)

@@ -147,7 +147,7 @@ def dimension_folding(
     values = np.where((observed & estimable)[:, grid.rows], values, mean)
     model = linear_fit(values[used], mean, weights, assessed.head, study.design)
     every = Measured(np.arange(donors.n_obs), Matrix(values, "cpu"), np.arange(len(mean)))
-    scores, prediction = predict_cells(donors, model, iter([every]), (used, assessed.own))
+    scores, prediction = predict_cells(donors, model.panel, model.head, iter([every]), (used, assessed.own))
     params = asked | {"response": target.key, "response_kind": target.kind, "n_comps": folding.setting.ranks}
     params |= {"flavor": flavor, "covariates": covariates, "sample_key": study.sample_key}
     sizes = {"n_obs": len(used), "n_groups": estimable.sum(), "n_features": len(grid.genes)}
@@ -247,5 +247,7 @@ def project(query: Data, fit: Fit, *, layer: PerModality[str | None], device: st
         values = np.where(observed[part.cells][:, positions], part.matrix.dense(), mean[part.present])
         return replace(part, matrix=Matrix(values, "cpu"))
 
-    scores, prediction = predict_cells(query, model, map(filled, measured_alike(query.n_obs, [found], [len(rows)])))
+    scores, prediction = predict_cells(
+        query, model.panel, model.head, map(filled, measured_alike(query.n_obs, [found], [len(rows)]))
+    )
     return projection(scores, prediction, fit["params"]["response_kind"], fit["levels"])

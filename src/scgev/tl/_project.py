@@ -11,6 +11,7 @@ from .._slots import Data, Key, PerModality, public
 _MODULES = {
     "gev_sir": "tl._gev_sir",
     "gev_lda": "tl._gev_lda",
+    "gev_local": "tl._gev_local",
     "gev_cca": "tl._gev_cca",
     "scjegnn": "tl._scjegnn",
     "dimension_folding": "tl._dimension_folding",

@@ -12,7 +12,7 @@ from .._methods.directions.fit import Directions, fit_directions
 from .._methods.directions.settings import Settings
 from .._slots import Assay, Data, Fit, Keys, PerModality, Projection, QueryAssay, Response, Slots, Study
 from .._slots.assays import for_each
-from .._slots.predictions import measured_alike, predict_cells, projection
+from .._slots.predictions import as_fitted, measured_alike, predict_cells, projection
 from .._slots.units import to_log2, warn_of_counts
 from .._solve.budget import Budget, default_budget
 from .._validate.linear import LinearFit
@@ -85,10 +85,8 @@ def fit_and_write(
     assert found.own is not None
     assert found.associations is not None
     sizes = [len(assay.columns) for assay in assays]
-    whole = [QueryAssay(assay, np.arange(size)) for assay, size in zip(assays, sizes, strict=True)]
-    scores, prediction = predict_cells(
-        data, found.fit, measured_alike(data.n_obs, whole, sizes), (study.cells, found.own)
-    )
+    own = study.cells, found.own
+    scores, prediction = predict_cells(data, found.fit.panel, found.fit.head, as_fitted(data.n_obs, assays), own)
     scores = scores[:, : found.n_comps]
 
     content = describe_input(data, assays, study, response, settings, design)
@@ -134,7 +132,7 @@ def project(query: Data, fit: Fit, *, layer: PerModality[str | None], device: st
     """Score and predict new cells."""
     model = LinearFit.from_record(fit["model"])
     found, sizes = read_like(query, fit, model.panel, layer, device)
-    scores, prediction = predict_cells(query, model, measured_alike(query.n_obs, found, sizes))
+    scores, prediction = predict_cells(query, model.panel, model.head, measured_alike(query.n_obs, found, sizes))
     return projection(scores[:, : fit["params"]["n_comps"]], prediction, fit["params"]["response_kind"], fit["levels"])
 
 

@@ -5,7 +5,7 @@ import numpy as np
 from ..._linalg.covariates import residualize
 from ..._linalg.whitening import whitening
 from ..._validate.evidence import Features, HeldOut, mean_and_error, with_squares
-from ..._validate.head import Head, Prediction
+from ..._validate.head import Head, Prediction, by_fold
 from .forward import MAX_ENTRIES
 from .tuning import Tuning
 
@@ -75,8 +75,6 @@ def own_predictions(tuning: Tuning) -> Prediction:
         scores[tuning.holdout.rows] = model.scores
     elif len(model.features):
         scores = coded.standardized(model.features).dot_by_group(model.weights[1:], folds)
-    rows = [np.flatnonzero(folds == fold) for fold in range(folds.max() + 1)]
-    heads = [Head(predictor, coded.design.kind == "numeric") for predictor in model.predictors[1:]]
-    return Prediction.joined(
-        [head.predict(scores[own]) for head, own in zip(heads, rows, strict=True)], rows, len(folds)
+    return by_fold(
+        [Head(predictor, coded.design.kind == "numeric") for predictor in model.predictors[1:]], scores, folds
     )

@@ -1,5 +1,7 @@
 """The data of a SIR or LDA fit, standardised and coded."""
 
+from copy import copy
+
 import numpy as np
 
 from ..._linalg import Matrix, require_memory
@@ -52,6 +54,13 @@ class Coded:
     def Z(self) -> Matrix:
         """The standardised features."""
         return self.X.standardized(self.mean, self.scale)
+
+    def around(self, rows: np.ndarray, weights: np.ndarray) -> Coded:
+        """Keep and weigh some rows, with the same scaling and scores."""
+        part, weights = copy(self), weights * self.weights[rows]
+        part.X, part.design = self.X.select(rows).kept(), self.design.of_rows(rows)
+        part.scores, part.basis, part.shrinkage = self.scores[rows], self.basis[rows], np.sqrt(weights / weights.mean())
+        return part
 
     def standardized(self, features: np.ndarray) -> Matrix:
         """Return some columns of Z, without touching the others."""

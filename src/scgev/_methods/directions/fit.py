@@ -70,7 +70,7 @@ def fit_directions(
     held = held_out(tuning)
     evidence = weigh(design, held, lambda: untouched_features(judged), rng)
     if not evidence.supported and design.scheme == "between":
-        tuning = _by_cells(tuning, evidence)
+        tuning = by_cells(tuning, evidence)
         held = held_out(tuning)
     weights, eigenvalues, predictor = _canonical(tuning)
     gains = component_gains(tuning, held) if tuning.forward is None else None
@@ -79,7 +79,7 @@ def fit_directions(
 
     sizes = np.bincount(budget.parts, weights.any(axis=1), len(budget.limits)).astype(int)
     binds = bool(((sizes >= budget.limits) & (sizes < np.bincount(budget.parts))).any())
-    _report(settings, evidence, sizes.sum(), len(eigenvalues), binds)
+    report(settings, evidence, sizes.sum(), len(eigenvalues), binds)
     frequency = own = associations = familiar = None
     if settings.n_subsamples:
         forward = None if tuning.forward is None else (tuning.forward, tuning.model.weights.shape[2])
@@ -126,7 +126,7 @@ def plain_budget(coded: Coded, settings: Settings) -> Budget:
     return Budget(np.array([settings.max_features or limit]), np.zeros(n_features, int))
 
 
-def _by_cells(judged: Tuning, evidence: Evidence) -> Tuning:
+def by_cells(judged: Tuning, evidence: Evidence) -> Tuning:
     """Give a time course with one sample a day its directions, but not the confidence that its cells would claim."""
     design = judged.coded.design
     tuning = Tuning(judged.coded, judged.settings, judged.budget, design.folds(judged.settings.n_folds, by="row"))
@@ -161,15 +161,20 @@ def _canonical(tuning: Tuning) -> tuple[np.ndarray, np.ndarray, Predictor]:
     eigenvalues, rotation = eigenvalues[: tuning.coded.max_rank], rotation[:, : tuning.coded.max_rank]
     if len(eigenvalues):
         rotation = rotation * leading_signs(raw @ rotation)
-        design = tuning.coded.design
-        if design.kind != "nominal" or design.reference is not None or design.response.max() == 1:
-            rising = design.response if design.reference is None else design.response != design.reference
+        if (rising := rising_with(tuning.coded.design)) is not None:
             trend = split.target[features] @ ((rising - rising.mean()).astype(np.float32) @ tuning.coded.scores)
             rotation[:, 0] *= np.copysign(1, trend @ raw @ rotation[:, 0])
     rotation = np.pad(rotation, [(0, 0), (0, max((tuning.settings.n_comps or 1) - len(eigenvalues), 0))])
     weights = np.zeros((len(split.target), rotation.shape[1]))
     weights[features], predictor = raw @ rotation, model.predictors[0]
     return weights, eigenvalues, replace(predictor, slopes=rotation.T @ covariance @ predictor.slopes)
+
+
+def rising_with(design: Design) -> np.ndarray | None:
+    """Return what the first score should rise with, if the response has a direction."""
+    if design.reference is not None:
+        return design.response != design.reference
+    return design.response if design.kind != "nominal" or design.response.max() == 1 else None
 
 
 def _class_effects(tuning: Tuning) -> np.ndarray:
@@ -193,7 +198,7 @@ def _rank(eigenvalues: np.ndarray, gains: tuple[np.ndarray, np.ndarray] | None, 
     return 1 + int(np.cumprod(means > errors).sum())
 
 
-def _report(settings: Settings, evidence: Evidence, n_selected: int, rank: int, binds: bool) -> None:
+def report(settings: Settings, evidence: Evidence, n_selected: int, rank: int, binds: bool) -> None:
     if n_selected == 0:
         cause = (
             "No feature predicts held-out cells" if settings.penalty is None else "The penalty removes every feature"

@@ -1,16 +1,15 @@
 """Judging fitted directions cell by cell, on the folds that they did not see."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from functools import partial
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
-from scipy.special import softmax
 
 from ..._linalg import map_in_threads
 from ..._linalg.covariates import residualize
 from ..._solve.moments import Split
-from ..._validate.classifiers import calibrate, fit_gaussian, fit_logistic
+from ..._validate.classifiers import calibrate, find_gaps, fit_gaussian, fit_logistic
 from ..._validate.predictors import Discriminant, Polynomial, Predictor
 from ..._validate.responses import slice_response
 from .coding import MAX_CLASSES, N_SLICES, Coded
@@ -75,26 +74,27 @@ class Holdout:
         """Return splits x rows."""
         return np.array([split.train[self.folds] * self.weights for split in self.splits])
 
-    def linear_model(self, features: np.ndarray, weights: np.ndarray, *, logistic: bool) -> Model:
-        """Attach the predictor that does best out of fold to weights that regress the response scores on features."""
-        scores = self.values(features) @ weights.astype(np.float32)
+    def predictors(self, scores: np.ndarray, *, logistic: bool) -> tuple[Sequence[Predictor], np.ndarray]:
+        """Return each split's predictor on its rows x scores, of the best kind, and the out-of-fold result."""
         if self.coded.design.kind == "numeric":
             codes = slice_response(self.response, N_SLICES)
             values = np.bincount(codes, self.weights * self.response) / np.bincount(codes, self.weights)
-            method = partial(fit_gaussian, interpolate=len(values) == len(np.unique(self.response)))
-            _, by_slices, posterior = self._classified(method, scores, codes, values)
-            candidates: list[tuple[Sequence[Predictor], np.ndarray]] = [
-                self._by_line(scores),
-                (by_slices, (posterior * np.array([own.values for own in by_slices[1:]])[self.folds]).sum(axis=1)),
-            ]
+            _, by_slices, evidence = self._classified(fit_gaussian, scores, codes, values)
+            if len(values) == len(np.unique(self.response)):
+                by_slices = [replace(own, gaps=find_gaps(evidence, codes)) for own in by_slices]
+            candidates = [self._by_line(scores), (by_slices, self._held_out(by_slices, scores, Discriminant.predict))]
             predictors, predicted = min(candidates, key=lambda candidate: self.error(candidate[1]))
         else:
             codes, values = self.response.astype(int), np.arange(self.coded.design.response.max() + 1)
             methods = [fit_gaussian, fit_logistic] if logistic else [fit_gaussian]
             classified = (self._classified(method, scores, codes, values) for method in methods)
-            _, predictors, posterior = min(classified, key=lambda candidate: candidate[0])
-            predicted = posterior.argmax(axis=1)
-        return Model(features, weights, self.out_of_fold(scores), predictors, predicted)
+            _, predictors, _ = min(classified, key=lambda candidate: candidate[0])
+            predicted = self._held_out(predictors, scores, Discriminant.probabilities).argmax(axis=1)
+        return predictors, predicted
+
+    def _held_out(self, by_split: Sequence[Any], scores: np.ndarray, method: Callable[..., np.ndarray]) -> np.ndarray:
+        parts = [method(own, scores[fold + 1, self.folds == fold]) for fold, own in enumerate(by_split[1:])]
+        return np.concatenate(parts)[np.argsort(np.argsort(self.folds, kind="stable"))]
 
     def _by_line(self, scores: np.ndarray) -> tuple[Sequence[Predictor], np.ndarray]:
         """Predict by the linear function that maps the response scores to the response."""
@@ -108,7 +108,7 @@ class Holdout:
     def _classified(
         self, method: Callable[..., Discriminant], scores: np.ndarray, codes: np.ndarray, values: np.ndarray
     ) -> tuple[float, Sequence[Discriminant], np.ndarray]:
-        """Return the out-of-fold log loss, the calibrated classifiers and the out-of-fold probabilities."""
+        """Return the out-of-fold log loss, the calibrated classifiers and their out-of-fold evidence."""
         weights = self.training_weights()
         fits = list(
             map_in_threads(
@@ -122,4 +122,4 @@ class Holdout:
             held = self.folds == fold
             evidence[held], log_priors[held] = fit.evidence(scores[fold + 1, held]), fit.log_priors
         factor, loss = calibrate(evidence, log_priors, codes, self.weights)
-        return loss, [fit.tempered(factor) for fit in fits], softmax(factor * evidence + log_priors, axis=1)
+        return loss, [fit.tempered(factor) for fit in fits], factor * evidence

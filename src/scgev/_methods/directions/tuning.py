@@ -10,15 +10,15 @@ from ..._validate.search import search
 from . import forward
 from .coding import Coded
 from .forward import Forward
-from .holdout import Holdout
+from .holdout import Holdout, Model
 from .selection import Selection
 from .settings import Settings
 
 _LEAST_EMPHASIS = 0.15
 
 
-class Tuning:
-    """Fits every candidate on every split of `folds`; `model` is the one that predicts best."""
+class Tuned:
+    """Fits every linear candidate on every split of `folds`. The best has `weights`, splits x `features` x scores."""
 
     def __init__(self, coded: Coded, settings: Settings, budget: Budget, folds: np.ndarray) -> None:
         self.coded, self.settings, self.budget = coded, settings, budget
@@ -26,19 +26,12 @@ class Tuning:
         self.splits = cross_validation(self.moments)
         if settings.loss == "huber" or settings.penalty == 0:
             self.moments.fetch(np.arange(len(coded.mean)))
-        self.holdout = Holdout(coded, self.splits)
         self.selection = Selection(self.splits, self._problem(), budget, settings, coded.max_rank)
         self.choice, self.n_tried = search(self.selection)
         weights = self.choice.weights / self.selection.problem.emphasis
         # Where all the cells select nothing, neither may the folds: the verdict is about the fit that is returned.
         rows = np.flatnonzero(weights.any(axis=(0, 2)) & weights[0].any())
-        logistic = settings.flavor == "default"
-        self.model = self.holdout.linear_model(self.moments.working[rows], weights[:, rows], logistic=logistic)
-        self.forward: Forward | None = None
-        if ranks := self._forward_ranks():
-            challenger = Forward(self.holdout, budget.limits.min())
-            if refined := challenger.challenge(self.model, ranks):
-                self.forward, self.model = challenger, refined
+        self.features, self.weights = self.moments.working[rows], weights[:, rows]
 
     def _problem(self) -> Problem:
         settings, target, n_cells = self.settings, self.splits[0].target, len(self.coded.scores)
@@ -50,6 +43,22 @@ class Tuning:
         ridge = max(min((25 * n_contrasts / n_cells) ** 1.5, n_contrasts / 2), 1e-4) if settings.tuned else 0.0
         threshold = huber_threshold(target * emphasis) if settings.loss == "huber" else None
         return Problem(emphasis, settings.group, ridge, threshold)
+
+
+class Tuning(Tuned):
+    """Adds a predictor and the forward challenger; `model` is the one that predicts best."""
+
+    def __init__(self, coded: Coded, settings: Settings, budget: Budget, folds: np.ndarray) -> None:
+        super().__init__(coded, settings, budget, folds)
+        self.holdout = Holdout(coded, self.splits)
+        scores = self.holdout.values(self.features) @ self.weights.astype(np.float32)
+        predictors, predicted = self.holdout.predictors(scores, logistic=settings.flavor == "default")
+        self.model = Model(self.features, self.weights, self.holdout.out_of_fold(scores), predictors, predicted)
+        self.forward: Forward | None = None
+        if ranks := self._forward_ranks():
+            challenger = Forward(self.holdout, budget.limits.min())
+            if refined := challenger.challenge(self.model, ranks):
+                self.forward, self.model = challenger, refined
 
     def _forward_ranks(self) -> range:
         settings, design = self.settings, self.coded.design

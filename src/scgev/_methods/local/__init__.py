@@ -1,0 +1,1 @@
+"""Sparse directions that change along a manifold."""
