@@ -76,6 +76,7 @@ TOOLS = [
     Tool("lsi", _with("pp.lsi", n_comps=4), takes_counts=True),
     Tool("gev_sir", _with("tl.gev_sir", "time")),
     Tool("gev_lda", _with("tl.gev_lda", "cell_type")),
+    Tool("gev_local", _with("tl.gev_local", "time", n_patches=2)),
     Tool("gev_cca", _with("tl.gev_cca", ("rna", "atac"), n_comps=2)),
     Tool(
         "scjegnn",

@@ -98,3 +98,73 @@ def test_an_identifier_is_refused(cells):
     cells.obs["barcode"] = cells.obs_names
     with pytest.raises(ValueError, match="not single cells"):
         scgev.pp.pseudobulk(cells, "barcode", "cell_type")
+
+
+@pytest.fixture
+def paired():
+    rng, samples = np.random.default_rng(0), np.arange(1280) // 80
+    adata = ad.AnnData(rng.poisson(2 + 2 * np.outer(samples % 2, np.arange(30) < 5)).astype(np.float32))
+    adata.obs = adata.obs.assign(
+        donor=[f"d{own // 2}" for own in samples], condition=np.where(samples % 2, "stim", "ctrl")
+    )
+    adata.obs["type"] = np.array([".", "_index", "zarr.json", "__x"])[np.arange(1280) % 4]
+    return adata
+
+
+def test_a_list_of_keys_keeps_the_pairs_and_a_pooled_column_is_explained(paired):
+    with pytest.raises(KeyError, match=r"pooled away.*\['donor', 'condition'\]"):
+        scgev.tl.dimension_folding(scgev.pp.pseudobulk(paired, "donor", "type"), "condition")
+    donors = scgev.pp.pseudobulk(paired, ["donor", "condition"], "type")
+    assert donors.obs_names[:2].tolist() == ["d0_ctrl", "d0_stim"]
+    scgev.tl.dimension_folding(donors, "condition")
+    assert scgev.get.summary(donors)[["supported", "unit", "n_samples"]].tolist() == [True, "donor", 8]
+
+
+@pytest.mark.parametrize("suffix", ["h5ad", "zarr"])
+def test_reserved_names_survive_a_file(paired, suffix, tmp_path):
+    donors = scgev.pp.pseudobulk(paired, ["donor", "condition"], "type")
+    getattr(donors, f"write_{suffix}")(tmp_path / f"donors.{suffix}")
+    donors = getattr(ad, f"read_{suffix}")(tmp_path / f"donors.{suffix}")
+    scgev.tl.dimension_folding(donors, "condition")
+    assert set(scgev.get.loadings(donors, of="groups").index) == set(paired.obs["type"])
+
+
+@pytest.mark.parametrize("library", ["scanpy", "decoupler"])
+def test_rows_that_are_already_pooled_give_what_their_cells_would(paired, library):
+    paired.obs["sample"] = paired.obs["donor"] + paired.obs["condition"]
+    if library == "scanpy":
+        pooled = sc.get.aggregate(paired, ["obs.sample", "obs.type"], "sum")
+    else:
+        import decoupler as dc
+
+        pooled = dc.pp.pseudobulk(paired, "sample", "type")
+    ours, expected = (scgev.pp.pseudobulk(own, "sample", "type") for own in (pooled, paired))
+    np.testing.assert_array_equal(ours.layers["counts"], expected.layers["counts"])
+    np.testing.assert_array_equal(ours.obsm["n_cells"], expected.obsm["n_cells"])
+    np.testing.assert_allclose(ours.X, expected.X, atol=0.02)
+
+
+def test_an_embedding_is_averaged_and_predicts_new_patients():
+    cells = scgev.datasets.simulate_cohort()
+    is_new = cells.obs["donor"].cat.codes % 3 == 0
+    reference, query = cells[~is_new].copy(), cells[is_new].copy()
+    scgev.tl.scjegnn(reference, label_key="cell_type", n_steps=30)
+    scgev.tl.project(query, reference)
+    donors, patients = (scgev.pp.pseudobulk(own, "donor", "cell_type", obsm="X_scjegnn") for own in (reference, query))
+    slot = (reference.obs["donor"] == donors.obs_names[0]) & (reference.obs["cell_type"] == donors.var["group"].iloc[0])
+    assert donors.X[0, 0] == pytest.approx(reference.obsm["X_scjegnn"][slot, 0].mean(), abs=1e-5)
+    scgev.tl.dimension_folding(donors, "condition")
+    scgev.tl.project(patients, donors)
+    assert (patients.obs["folding_pred"] == patients.obs["condition"]).mean() > 0.8
+
+
+@pytest.mark.filterwarnings("ignore:Nothing was found")
+def test_a_phenotype_must_not_reach_the_embedding():
+    cells = scgev.datasets.simulate_cohort(n_donors=10)
+    cells.obs["state"] = cells.obs["cell_type"].astype(str) + cells.obs["condition"].astype(str)
+    scgev.tl.scjegnn(cells, label_key="state", n_steps=2)
+    with pytest.raises(ValueError, match="labels that tell 'condition'"):
+        scgev.tl.dimension_folding(scgev.pp.pseudobulk(cells, "donor", "cell_type", obsm="X_scjegnn"), "condition")
+    scgev.tl.scjegnn(cells, batch_key="donor", n_steps=2)
+    with pytest.warns(UserWarning, match="batches each have one value of 'condition'"):
+        scgev.tl.dimension_folding(scgev.pp.pseudobulk(cells, "donor", "cell_type", obsm="X_scjegnn"), "condition")

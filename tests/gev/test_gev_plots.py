@@ -1,3 +1,6 @@
+from itertools import pairwise
+
+import anndata as ad
 import numpy as np
 import pytest
 
@@ -51,3 +54,35 @@ def test_a_query_is_plotted_by_its_prediction(fits):
     query = scgev.datasets.simulate_lda(20, 50, rng=1)
     scgev.tl.project(query, fits["lda"])
     assert scgev.pl.scores(query, "gev_lda", show=False).axes[0].get_ylabel() == "gev_lda_pred"
+
+
+def overlapping_labels(figure):
+    figure.canvas.draw()
+    for axis in (own for ax in figure.axes for own in (ax.xaxis, ax.yaxis)):
+        boxes = [label.get_window_extent() for label in axis.get_ticklabels() if label.get_text()]
+        if any(first.overlaps(second) for first, second in pairwise(boxes)):
+            return True
+    return False
+
+
+def test_trends_are_class_means_and_labels_of_fifty_classes_do_not_collide():
+    rng, codes = np.random.default_rng(0), np.arange(1000) % 50
+    adata = ad.AnnData(rng.normal(size=(1000, 60)) + 4 * np.eye(60)[codes])
+    adata.obs["type"] = [f"{code:02} $CD4$-positive, alpha-beta memory T cell of the lamina propria" for code in codes]
+    scgev.tl.gev_lda(adata, "type")
+    curves = scgev.pl.trends(adata, features=["7", "9"], kind="curves", show=False)
+    np.testing.assert_allclose(curves.axes[0].lines[0].get_ydata(), adata.to_df()["7"].groupby(codes).mean(), atol=1e-5)
+    for figure in (curves, scgev.pl.trends(adata, show=False), scgev.pl.scores(adata, components=1, show=False)):
+        assert not overlapping_labels(figure)
+    assert scgev.pl.trends(adata, component=2, show=False).axes[0].images[0].get_array().shape == (30, 100)
+    with pytest.raises(KeyError, match="CD4"):
+        scgev.pl.trends(adata, features="CD4")
+
+
+def test_scores_are_coloured_by_a_gene_and_integer_classes_get_a_legend():
+    adata = scgev.datasets.simulate_lda(50, 30, n_classes=3)
+    adata.obs["y"] = adata.obs["y"].cat.codes
+    scgev.tl.gev_lda(adata, "y")
+    assert len(scgev.pl.scores(adata, show=False).axes[0].get_legend().texts) == 3
+    colours = scgev.pl.scores(adata, color="gene2", show=False).axes[0].collections[0].get_array()
+    np.testing.assert_allclose(np.sort(colours), np.sort(adata.X[:, 2]))
