@@ -1,4 +1,4 @@
-"""The array work behind scjegnn and gev_lda, on CUDA and on the CPU. It needs no anndata."""
+"""The array work of scjegnn and gev_lda, on CUDA and on the CPU. It needs no anndata."""
 
 from functools import partial
 from unittest import mock
@@ -8,23 +8,23 @@ import torch
 from _timing import measure
 from scipy import sparse
 
+from scgev import _embed
 from scgev._linalg import Matrix, truncated_svd
 from scgev._neighbors import nearest_neighbors
 from scgev._solve import solver
-from scgev._solve.moments import FoldMoments, cross_validation
-from scgev._solve.path import penalty_path
-from scgev._solve.problem import Problem
+from scgev._validate.design import Design
+from scgev.estimators import GEVLDA
 
 
 def counts(n_cells, n_features, density, n_types=10):
-    """Return logged counts in which each type draws its features at rates of its own, and the types."""
+    """Return counts in which each type draws its features at rates of its own, and the types."""
     rng, per_cell = np.random.default_rng(0), int(density * n_features)
     rates = rng.gamma(1, size=n_features) * rng.lognormal(0, 0.5, (n_types, n_features))
     columns = [rng.choice(n_features, n_cells // n_types * per_cell, p=own / own.sum()) for own in rates]
     indices, types = np.concatenate(columns, dtype=np.int32), np.repeat(np.arange(n_types), n_cells // n_types)
     X = sparse.csr_array((np.ones(len(indices), np.float32), indices, per_cell * np.arange(len(types) + 1)))
     X.sum_duplicates()
-    return X.log1p(), types
+    return X, types
 
 
 def svd(n_cells=42_490, n_features=116_490):
@@ -36,17 +36,24 @@ def neighbors(n_cells=42_490):
     return partial(nearest_neighbors, np.random.default_rng(0).standard_normal((n_cells, 50), np.float32), 15)
 
 
-def path(n_cells=1_000_000, n_features=2000):
+def scjegnn(n_cells=42_490):
+    (rna, types), (atac, _) = counts(n_cells, 13_431, 0.11), counts(n_cells, 116_490, 0.027)
+    cells, modalities = np.arange(n_cells), {"rna": rna, "atac": atac}
+    design = Design(np.random.default_rng(0).permutation(n_cells), types, "nominal")
+
+    def fit(device):
+        device, targets = torch.device(device), _embed.Targets(types, design=design)
+        views = [_embed.View(Matrix(X, device), cells, kind, kind, True) for kind, X in modalities.items()]
+        context = _embed.Context(cells[:, None] % 10, None, _embed.choose_backend("torch", device, device), device)
+        _embed.fit(views, cells >= 0, targets, _embed.FLAVORS["default"], context, rng=np.random.default_rng(0))
+
+    return fit
+
+
+def lda(n_cells=1_000_000, n_features=2000):
     X, types = counts(n_cells, n_features, 0.08)
-    side = np.column_stack([np.eye(10)[types, 1:], np.ones(len(types))]).astype(np.float32)
-
-    def follow(device):
-        moments, problem = (matrix := Matrix(X, device)).moments(), Problem(np.ones(9))
-        sums = FoldMoments(matrix.standardized(moments.mean, moments.std), side, 9, np.arange(len(side)) % 5)
-        splits = cross_validation(sums)
-        return list(penalty_path(splits, problem, problem.largest_penalty(splits[0]) * np.geomspace(1, 0.01, 30), 340))
-
-    return follow
+    X = X.log1p()
+    return lambda device: GEVLDA(device=device).fit(X, types)
 
 
 def one_solve(n_features, n_scores=49):
@@ -63,7 +70,8 @@ def one_solve(n_features, n_scores=49):
 
 if __name__ == "__main__":
     print(f"{torch.cuda.get_device_name()}, {torch.get_num_threads()} CPU threads, torch {torch.__version__}")
-    builds = {"SVD, 42,490 x 116,490": svd, "neighbours, 42,490": neighbors, "path, 1,000,000 x 2,000": path}
+    builds = {"scjegnn, 42,490 x 129,921": scjegnn, "LDA, 1,000,000 x 2,000": lda}
+    builds |= {"SVD, 42,490 x 116,490": svd, "neighbours, 42,490": neighbors}
     builds |= {f"one solve, {size:,} features x 49": partial(one_solve, size) for size in (400, 1200, 3000)}
     for name, build in builds.items():
         call = build()

@@ -9,10 +9,12 @@ from scipy import sparse
 from sklearn.linear_model import MultiTaskLasso
 from sklearn.neighbors import NearestNeighbors
 
+from scgev import _embed
 from scgev._linalg import Matrix, truncated_svd
 from scgev._neighbors import nearest_neighbors
 from scgev._solve.huber import solve_huber
 from scgev._solve.solver import solve
+from scgev.estimators import GEVCCA, GEVLDA, GEVSIR, GEVLocal
 
 STORED = pytest.mark.parametrize("convert", [np.asarray, sparse.csr_matrix])
 
@@ -65,3 +67,33 @@ def test_solvers(card):
     expected = MultiTaskLasso(0.1, fit_intercept=False, tol=1e-10).fit(X, Y).coef_.T
     assert_allclose(solve(gram, target, 0.1, device=card), expected, atol=1e-5)
     assert_allclose(solve_huber(gram, target, 0.1, 0.1, device=card), solve_huber(gram, target, 0.1, 0.1), atol=1e-5)
+
+
+@STORED
+@pytest.mark.parametrize(
+    ("estimator", "options"),
+    [(GEVSIR, {}), (GEVSIR, {"loss": "huber"}), (GEVSIR, {"robust": True}), (GEVLDA, {}), (GEVLocal, {}), (GEVCCA, {})],
+)
+def test_a_fit_agrees_with_the_cpu(estimator, options, convert, card):
+    rng = np.random.default_rng(0)
+    time = rng.normal(size=400)
+    X = np.log1p(rng.poisson(np.exp(np.outer(time, np.arange(60) < 5))), dtype=np.float32)
+    y = {GEVLDA: np.digitize(time, [-0.5, 0.5]), GEVCCA: rng.normal(np.outer(time, np.arange(30) < 5))}.get(estimator, time)
+    ours, expected = (estimator(device=own, **options).fit(convert(X), y).transform(X) for own in ("cuda", "cpu"))
+    assert_allclose(ours[:, 0], expected[:, 0], atol=0.02)
+
+
+@pytest.mark.parametrize("flavor", _embed.FLAVORS)
+def test_scjegnn_labels_hidden_cells_repeats_and_projects(flavor, card):
+    rng, types, cells = np.random.default_rng(0), np.arange(600) % 3, np.arange(600)
+    views = [
+        _embed.View(Matrix(sparse.csr_array(rng.poisson(rates[types]), dtype=np.float32), card), cells, kind, kind, True)
+        for kind, rates in {"rna": rng.gamma(1, 1, (3, 200)), "atac": rng.gamma(1, 0.2, (3, 1200))}.items()
+    ]
+    context = _embed.Context(cells[:, None] % 2, None, _embed.choose_backend("torch", card, card), card)
+    arguments = views, cells >= 0, _embed.Targets(np.where(cells < 300, types, -1)), _embed.FLAVORS[flavor], context
+    first, second = (_embed.fit(*arguments, n_steps=60, rng=np.random.default_rng(0)) for _ in range(2))
+    assert np.mean(first.embedding.probabilities.argmax(axis=1) == types) > 0.98
+    assert_array_equal(first.embedding.scores, second.embedding.scores)
+    queries = [_embed.QueryView(k, view, np.arange(view.matrix.shape[1])) for k, view in enumerate(views)]
+    assert np.mean(_embed.project(queries, first.record, context)[1].probabilities.argmax(axis=1) == types) > 0.98
