@@ -1,7 +1,7 @@
 """Memory and time from disk, on Dask workers, and at start-up.
 
-Usage: scale.py [startup] [disk] [workers] [atlas] [neighbors]. Inputs (11 GB for all) are written once to $SCGEV_SCRATCH, or to a
-temporary folder. Every measurement runs in a new process, so that its peak memory is its own.
+Usage: scale.py [startup] [disk] [workers] [atlas] [neighbors]. Inputs (11 GB for all) are written once to
+$SCGEV_SCRATCH, or to a temporary folder. Each measurement runs in a new process, so that its peak memory is its own.
 """
 
 import multiprocessing

@@ -46,18 +46,18 @@ def ill(flags):
 
 
 def noise(tool, rng):
-    y = rng.normal(size=200) if tool == "gev_sir" else rng.choice([*"abc"], 200)
+    y = rng.normal(size=200) if tool != "gev_lda" else rng.choice([*"abc"], 200)
     return fitted(tool, cells(rng.normal(size=(200, 500)), y=y), "y")
 
 
 def tall_noise(tool, rng):
-    y = rng.normal(size=1500) if tool == "gev_sir" else rng.choice([*"abc"], 1500)
+    y = rng.normal(size=1500) if tool != "gev_lda" else rng.choice([*"abc"], 1500)
     return fitted(tool, cells(rng.normal(size=(1500, N_GENES)), y=y), "y")
 
 
 def samples_of_any_name(tool, rng):
     samples = blocks(10)
-    y = rng.normal(size=10)[samples] if tool == "gev_sir" else ill(samples % 2)
+    y = rng.normal(size=10)[samples] if tool != "gev_lda" else ill(samples % 2)
     return fitted(tool, cells(shifted(rng, samples), y=y, **{rng.choice(["orig.ident", "V7"]): samples}), "y")
 
 
@@ -69,14 +69,14 @@ def pairs(tool, rng):
 def numbered_batches(tool, rng):
     batch = blocks(6)
     y = rng.normal(size=6)[batch] + rng.normal(size=N_CELLS)
-    adata = cells(shifted(rng, batch), y=y if tool == "gev_sir" else ill(y > 0), batch=batch)
+    adata = cells(shifted(rng, batch), y=y if tool != "gev_lda" else ill(y > 0), batch=batch)
     return fitted(tool, adata, "y", covariates="batch")
 
 
 def computed_from_noise(tool, rng):
     X = rng.normal(size=(N_CELLS, N_GENES))
     components = np.linalg.svd(X - X.mean(axis=0), full_matrices=False)[0][:, :5]
-    if tool == "gev_sir":
+    if tool != "gev_lda":
         return fitted(tool, cells(X, dpt_pseudotime=components[:, 0]))
     clusters = KMeans(4, n_init=1, random_state=0).fit_predict(components)
     return fitted(tool, cells(X, leiden=pd.Categorical(clusters.astype(str))), "leiden")
@@ -137,7 +137,7 @@ def labels_of_samples(tool, rng):
 
 _SUPERVISED = (noise, tall_noise, samples_of_any_name, pairs, numbered_batches, computed_from_noise)
 NULLS = [
-    *((tool, null) for tool in ("gev_sir", "gev_lda") for null in _SUPERVISED),
+    *((tool, null) for tool in ("gev_sir", "gev_lda", "gev_local") for null in _SUPERVISED),
     *(("gev_cca", null) for null in (unrelated, shared_depth, shared_donors)),
     *(("dimension_folding", null) for null in (cohort, replicated_cohort, cohort_in_numbered_batches)),
     *(("scjegnn", null) for null in (random_labels, labels_of_samples)),

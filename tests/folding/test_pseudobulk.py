@@ -129,11 +129,12 @@ def test_reserved_names_survive_a_file(paired, suffix, tmp_path):
     assert set(scgev.get.loadings(donors, of="groups").index) == set(paired.obs["type"])
 
 
+@pytest.mark.filterwarnings("ignore:For backward compatibility:pandas.errors.Pandas4Warning")  # in decoupler
 @pytest.mark.parametrize("library", ["scanpy", "decoupler"])
 def test_rows_that_are_already_pooled_give_what_their_cells_would(paired, library):
     paired.obs["sample"] = paired.obs["donor"] + paired.obs["condition"]
     if library == "scanpy":
-        pooled = sc.get.aggregate(paired, ["obs.sample", "obs.type"], "sum")
+        pooled = sc.get.aggregate(paired, ["sample", "type"], "sum")
     else:
         import decoupler as dc
 

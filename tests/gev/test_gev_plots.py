@@ -80,7 +80,7 @@ def test_trends_are_class_means_and_labels_of_fifty_classes_do_not_collide():
 
 
 def test_scores_are_coloured_by_a_gene_and_integer_classes_get_a_legend():
-    adata = scgev.datasets.simulate_lda(50, 30, n_classes=3)
+    adata = scgev.datasets.simulate_lda(50, 40, n_classes=3)
     adata.obs["y"] = adata.obs["y"].cat.codes
     scgev.tl.gev_lda(adata, "y")
     assert len(scgev.pl.scores(adata, show=False).axes[0].get_legend().texts) == 3

@@ -78,7 +78,9 @@ def test_a_fit_agrees_with_the_cpu(estimator, options, convert, card):
     rng = np.random.default_rng(0)
     time = rng.normal(size=400)
     X = np.log1p(rng.poisson(np.exp(np.outer(time, np.arange(60) < 5))), dtype=np.float32)
-    y = {GEVLDA: np.digitize(time, [-0.5, 0.5]), GEVCCA: rng.normal(np.outer(time, np.arange(30) < 5))}.get(estimator, time)
+    y = {GEVLDA: np.digitize(time, [-0.5, 0.5]), GEVCCA: rng.normal(np.outer(time, np.arange(30) < 5))}.get(
+        estimator, time
+    )
     ours, expected = (estimator(device=own, **options).fit(convert(X), y).transform(X) for own in ("cuda", "cpu"))
     assert_allclose(ours[:, 0], expected[:, 0], atol=0.02)
 
@@ -87,7 +89,9 @@ def test_a_fit_agrees_with_the_cpu(estimator, options, convert, card):
 def test_scjegnn_labels_hidden_cells_repeats_and_projects(flavor, card):
     rng, types, cells = np.random.default_rng(0), np.arange(600) % 3, np.arange(600)
     views = [
-        _embed.View(Matrix(sparse.csr_array(rng.poisson(rates[types]), dtype=np.float32), card), cells, kind, kind, True)
+        _embed.View(
+            Matrix(sparse.csr_array(rng.poisson(rates[types]), dtype=np.float32), card), cells, kind, kind, True
+        )
         for kind, rates in {"rna": rng.gamma(1, 1, (3, 200)), "atac": rng.gamma(1, 0.2, (3, 1200))}.items()
     ]
     context = _embed.Context(cells[:, None] % 2, None, _embed.choose_backend("torch", card, card), card)

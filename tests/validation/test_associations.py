@@ -1,3 +1,4 @@
+import gzip
 from pathlib import Path
 
 import anndata as ad
@@ -102,7 +103,7 @@ def test_effects_are_log2_whatever_the_base(rng):
         condition=ill(donors % 2 == 0),
     )
     for base in (None, 2, 10):
-        logs = sc.pp.log1p(adata, base=base, copy=True)
+        sc.pp.log1p(logs := adata.copy(), base=base)
         scgev.tl.gev_lda(logs, "condition")
         assert by_feature(logs)["effect"].iloc[0] == pytest.approx(2, abs=0.05)
 
@@ -127,7 +128,9 @@ def test_folding_tests_each_type_and_its_abundance(cohort):
     assert called["effect"].item() == pytest.approx(2, abs=0.25)
     groups = scgev.get.associations(fit, of="groups").query("padj < 0.01")
     assert groups["group"].tolist() == ["2"]
-    assert groups["effect"].item() == pytest.approx(np.log2(3), abs=0.3)
+    cells = pd.crosstab(cohort.obs["donor"], cohort.obs["cell_type"])
+    odds = np.log2(cells[2] / cells.drop(columns=2).sum(axis=1))
+    assert groups["effect"].item() == pytest.approx(odds[1::2].mean() - odds[::2].mean(), abs=0.2)
     assert scgev.get.summary(fit)["composition_accuracy"] > 0.9
 
 
@@ -181,6 +184,11 @@ def test_decoupler_finds_interferon_in_kang(tool, shared_data):
     getattr(scgev.tl, tool)(adata, "condition")
     table = scgev.get.associations(adata)
     data = table.pivot(index="level" if tool == "gev_lda" else "group", columns="feature", values="stat")
-    for name, first in {"progeny": "JAK-STAT", "reactome": "Interferon"}.items():
-        net = pd.read_csv(next((shared_data / "priors").glob(f"{name}*")), sep=None, engine="python")
+    with gzip.open(shared_data / "priors" / "reactome_human.gmt.gz", "rt") as lines:
+        edges = [(name, gene) for name, _, *genes in (line.rstrip().split("\t") for line in lines) for gene in genes]
+    nets = {
+        "Interferon": pd.DataFrame(edges, columns=["source", "target"]).drop_duplicates(),
+        "JAK-STAT": pd.read_csv(shared_data / "priors" / "progeny_top500.tsv.gz", sep="\t"),
+    }
+    for first, net in nets.items():
         assert first in dc.mt.ulm(data, net)[0].mean().idxmax()

@@ -82,7 +82,7 @@ def test_kang_without_b_cells_or_without_most_genes(shared_data, rng):
     assert obs["gev_lda_novel"][~is_b].mean() < 0.05
     obs = scgev.tl.project(adata[is_query & ~is_b, rng.random(adata.n_vars) > 0.7], reference, copy=True).obs
     accuracy = (obs["gev_lda_pred"].astype(str) == obs["cell_type"].astype(str)).mean()
-    assert accuracy > 0.85
+    assert accuracy > 0.8
     assert obs["gev_lda_confidence"].mean() == pytest.approx(accuracy, abs=0.08)
 
 

@@ -74,7 +74,9 @@ class Familiar(Record):
         distances, resemblance = self._distances(found, votes, watched)
         # Another batch moves every cluster. Their usual distance tells how far only if they resemble their classes.
         trust = np.clip(resemblance / _LIKENESS, 0, 1) ** 2
-        shift = np.quantile(distances[clusters[rows]], 0.4).clip(min=0) / np.clip(resemblance, _LIKENESS, 1) ** 2
+        by_cell = distances[clusters[rows]].clip(min=0)
+        nearer = by_cell[by_cell <= 5 * max(np.quantile(by_cell, 0.15), self.usual)]  # new types may be the majority
+        shift = np.quantile(nearer, 0.4) / np.clip(resemblance, _LIKENESS, 1) ** 2
         allowed = max(self.usual, _SHIFTED * (trust * shift + (1 - trust) * _OTHER_BATCH)) + _CHOSEN / len(columns)
         excess = (distances - 0.3 / found.sizes).clip(min=1e-9) / allowed
         return expit(-_STEEPNESS * np.log(excess))[clusters]

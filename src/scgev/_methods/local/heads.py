@@ -35,14 +35,16 @@ def plain(holdout: Holdout, scores: np.ndarray, *, logistic: bool) -> Heads:
 
 def smoothed(holdout: Holdout, scores: np.ndarray, components: np.ndarray) -> Heads:
     """Regress the response scores on the out-of-fold scores and the components, which is what a new cell will bring."""
-    held, targets = holdout.out_of_fold(scores), holdout.coded.scores[holdout.rows]
-    inputs = np.hstack([held, components], dtype=float)
+    held, is_numeric = holdout.out_of_fold(scores), holdout.coded.design.kind == "numeric"
     scales = block_diag(np.eye(held.shape[1]) / (np.sqrt(held.var(axis=0).sum()) or 1), np.eye(components.shape[1]))
-    scales *= np.sqrt(_REACH * len(scales))
-    trains = [split.train[holdout.folds] for split in holdout.splits]
-    smoothers = [Smoother.around(np.arange(_N_CENTRES), inputs[own], scales, targets[own]) for own in trains]
-    predictors, predicted = holdout.predictors(np.array([own.predict(inputs) for own in smoothers]), logistic=False)
-    is_numeric = holdout.coded.design.kind == "numeric"
+    smoothers, outputs = Smoother.by_split(
+        np.arange(_N_CENTRES),
+        np.hstack([held, components], dtype=float),
+        scales * np.sqrt(_REACH * len(scales)),
+        holdout.coded.scores[holdout.rows],
+        [split.train[holdout.folds] for split in holdout.splits],
+    )
+    predictors, predicted = holdout.predictors(outputs, logistic=False)
     return Heads(
         [Head(own, is_numeric, None, smoother) for own, smoother in zip(predictors, smoothers, strict=True)], predicted
     )

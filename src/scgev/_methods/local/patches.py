@@ -18,7 +18,7 @@ from ..directions.coding import Coded
 MAX_PATCHES = 50
 MIN_CELLS = 10  # of a patch that is asked for
 _MOST_TRIED, _CELLS_PER_TRIED = 12, 100
-_N_AXES = 30
+_N_AXES, _FEATURES_FOR_AXES = 30, 2000
 _CELLS_FOR_AXES, _CELLS_FOR_TREE = 20_000, 1_000
 _SHARPNESS = 6  # the log odds between two patches, where their squared distances differ by a typical cell's own
 
@@ -26,9 +26,12 @@ _SHARPNESS = 6  # the log odds between two patches, where their squared distance
 def principal_axes(coded: Coded) -> np.ndarray:
     """Return weights on the standardised features that give principal components, of total variance 1."""
     rows = np.sort(coded.design.order[:_CELLS_FOR_AXES])
-    centred = coded.X.select(rows).loaded().standardized(coded.mean)
+    features = np.sort(np.argsort(-coded.scale, kind="stable")[:_FEATURES_FOR_AXES])
+    centred = coded.X.select(rows, features).loaded().standardized(coded.mean[features])
     axes = leading_axes(centred, min(_N_AXES, *centred.shape), partial(residualize, basis=coded.basis[rows]))
-    return axes * coded.scale[:, None] / (np.sqrt(centred.dot(axes).var(axis=0).sum()) or 1)
+    weights = np.zeros((len(coded.scale), axes.shape[1]))
+    weights[features] = axes * coded.scale[features, None] / (np.sqrt(centred.dot(axes).var(axis=0).sum()) or 1)
+    return weights
 
 
 @dataclass(frozen=True)
