@@ -120,7 +120,23 @@ def test_plots_show_the_patches(adata):
     for ax, arm in zip(figure.axes, arms_of_patches(adata), strict=True):
         assert set(adata.var["clock_of"][[text.get_text() for text in ax.get_legend().texts]]) == {arm}
         assert_allclose([np.polyfit(*line.get_data(), 1)[0] for line in ax.lines], 0.8, atol=0.15)
-    assert "patch" in scgev.pl.loadings(adata, show=False).axes[0].get_yticklabels()[0].get_text()
+    arms, clocks = list(arms_of_patches(adata)), adata.var["clock_of"].dropna()
+    (ax,) = scgev.pl.trends(adata, features=clocks.index[0], kind="curves", show=False).axes
+    slopes = [np.polyfit(*line.get_data(), 1)[0] for line in ax.lines]
+    assert_allclose(slopes, [0.8 * (arm == clocks.iloc[0]) for arm in arms], atol=0.2)
+
+    ax = scgev.pl.loadings(adata, n_features=15, show=False).axes[0]
+    leading = np.abs(ax.images[0].get_array()).argmax(axis=1)
+    assert [clocks[label.get_text()] for label in ax.get_yticklabels()] == [arms[patch] for patch in leading]
+
+    squares = [
+        np.corrcoef(adata.obsm["X_gev_local"][rows, 0], adata.obs["time"].iloc[rows])[0, 1] ** 2
+        for rows in adata.obs.groupby("gev_local_patch").indices.values()
+    ]
+    bars = scgev.pl.spectrum(adata, show=False).axes[0].containers
+    assert_allclose([own[0].get_height() for own in bars], squares, atol=0.02)
+    legend = scgev.pl.cv_curve(adata.uns["gev_local"], show=False).axes[0].get_legend()
+    assert [text.get_text() for text in legend.texts] == ["patch 0", "patch 1", "patch 2", "chosen"]
 
 
 @pytest.mark.filterwarnings("ignore:Nothing was found")

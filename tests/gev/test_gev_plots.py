@@ -86,3 +86,10 @@ def test_scores_are_coloured_by_a_gene_and_integer_classes_get_a_legend():
     assert len(scgev.pl.scores(adata, show=False).axes[0].get_legend().texts) == 3
     colours = scgev.pl.scores(adata, color="gene2", show=False).axes[0].collections[0].get_array()
     np.testing.assert_allclose(np.sort(colours), np.sort(adata.X[:, 2]))
+
+
+def test_integration_has_a_row_for_each_batch_column():
+    mdata = scgev.datasets.simulate_multiome(200, n_genes=200, n_peaks=0)
+    scgev.tl.scjegnn(mdata, batch_key=["site", "donor"], n_steps=5)
+    axes = scgev.pl.integration(mdata, basis="pca", show=False).axes
+    assert [ax.get_legend().get_title().get_text() for ax in axes[1::2]] == ["site", "donor"]

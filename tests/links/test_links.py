@@ -127,8 +127,8 @@ def test_the_plot_of_a_saved_result(direct, tmp_path):
     own = scgev.get.associations(reread).query("feature == 'g3'")
     ax = scgev.pl.links(reread, "g3", tss=STARTS, show=False).axes[0]
     points = {group.get_label(): group.get_offsets() for group in ax.collections}
-    assert_allclose(points["link, rising with the gene"], [[3000.25, -np.log10(own["padj"].min())]])
-    assert (len(points["no link"]), points["start site"][0, 0]) == (PER_GENE - 1, 3025)
+    assert_allclose(points["link, rising with the gene"], [[3.00025, -np.log10(own["padj"].min())]])
+    assert (len(points["no link"]), points["start site"][0, 0]) == (PER_GENE - 1, 3.025)
     assert scgev.pl.links(reread.uns["links"], "g3", show=False).axes
     with pytest.raises(KeyError, match="Did you mean"):
         scgev.pl.links(reread, "g3x")

@@ -57,11 +57,11 @@ def integration(
     if basis not in ("umap", "pca"):
         raise ValueError(f"basis must be 'umap' or 'pca', not {basis!r}.")
     fit = read_fit(data, key, methods=("scjegnn",))
-    batch_key = fit["params"].get("batch_key")
+    batch_keys = np.atleast_1d(fit["params"].get("batch_key", [])).tolist()
     if color is None:
-        color = [name for name in (batch_key, f"{fit['key']}_pred") if name and has_column(data, name)]
+        color = [name for name in (*batch_keys, f"{fit['key']}_pred") if has_column(data, name)]
     columns = [read_column(data, name) for name in ([color] if isinstance(color, str) else color)]
-    columns = [column.astype("category") if column.name == batch_key else column for column in columns]
+    columns = [column.astype("category") if column.name in batch_keys else column for column in columns]
     stages = {"before: LSI": f"{fit['key']}_lsi", "after: scJEGNN": fit["obsm_key"]}
     embeddings = [read_embedding(data, name) for name in stages.values()]
     cells = np.random.default_rng(0).permutation(np.flatnonzero(np.isfinite(embeddings[1][:, 0])))[:_MAX_CELLS]

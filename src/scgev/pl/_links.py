@@ -66,9 +66,9 @@ def links(
         raise ValueError(f"The peaks of {gene!r} have no place on the genome. Name them as 'chr1:100-200'.")
     chromosome = np.bincount(placed).argmax()
     is_shown, name = is_own & (loci["chromosome"] == chromosome), loci["chromosomes"][chromosome]
-    x, y = loci["position"][is_shown] / 1e3, -np.log10(tests["padj"][is_shown])
+    x, y = loci["position"][is_shown] / 1e6, -np.log10(tests["padj"][is_shown])
     kinds = np.where(tests["selected"][is_shown], tests["stat"][is_shown] < 0, 2)
-    starts = _start_sites(data, gene, tss, name) / 1e3
+    starts = _start_sites(data, gene, tss, name) / 1e6
 
     ax = ax or plt.subplots(figsize=(7, 3.2), layout="constrained")[1]
     top, angles = max(y.max(), 2), np.linspace(0, np.pi, 60)
@@ -78,7 +78,7 @@ def links(
             ax.scatter(x[own], y[own], s=22, color=color, label=label, zorder=3)
         for end in x[own] if len(starts) and label != "no link" else ():
             start = starts[np.abs(starts - end).argmin()]
-            depth = 0.35 * top * np.sqrt(abs(end - start) / max(np.ptp(np.r_[x, start]), 1e-3))
+            depth = 0.35 * top * np.sqrt(abs(end - start) / max(np.ptp(np.r_[x, start]), 1e-6))
             ax.plot(start + (end - start) * (1 - np.cos(angles)) / 2, -depth * np.sin(angles), color=color, lw=0.8)
     if len(starts):
         ax.scatter(starts, 0 * starts, marker="^", color="black", label="start site", zorder=4)
@@ -86,8 +86,9 @@ def links(
     ax.axhline(-np.log10(0.05), color="black", linewidth=0.6, linestyle=":")
     ax.set_ylim(top=1.1 * top)
     ax.set_yticks([tick for tick in ax.get_yticks() if 0 <= tick <= 1.1 * top])
+    ax.locator_params(axis="x", nbins=5)
     ax.ticklabel_format(axis="x", useOffset=False, style="plain")
-    ax.set(xlabel=f"chromosome {as_typed(name)} (kb)", ylabel="-log10 adjusted p-value")
+    ax.set(xlabel=f"chromosome {as_typed(name)} (Mb)", ylabel="-log10 adjusted p-value")
     elsewhere = f" ({n_other:,} peaks elsewhere)" if (n_other := is_own.sum() - is_shown.sum()) else ""
     ax.set_title(as_typed(gene) + elsewhere, loc="left")
     ax.legend(frameon=False, fontsize="small", loc="upper left", bbox_to_anchor=(1, 1))

@@ -11,7 +11,7 @@ from matplotlib.lines import Line2D
 from .._slots import Data, Fit, Key, has_column, public, read_column, read_embedding, read_fit
 from .._slots.features import read_feature
 from .._slots.roles import SAMPLE_ROLES, role_of
-from ._style import GEV_METHODS, as_label, as_typed, finish, height_for
+from ._style import GEV_METHODS, as_label, as_typed, finish, height_for, palette
 
 _MAX_POINTS = 20_000
 _MAX_LEVELS = 60  # a column with more distinct values is a measurement or an identifier
@@ -44,7 +44,7 @@ def scores(
         One component or two, counted from 1. By default the first two where there are two, and for CCA the first.
     color
         A column of ``obs``, or a feature, in place of the response. For a query the default is its prediction, and for
-        a local fit the patch.
+        a fit of several patches the patch.
     ax
         The axes to draw on.
     show
@@ -75,14 +75,7 @@ def scores(
             f"{name} {chosen[0]}": read_embedding(data, f"{name}:{fit['obsm_key']}")[:, chosen[0] - 1] for name in sides
         }
     if color is None:
-        color = next(
-            (
-                own
-                for own in (f"{key}_patch", fit["params"].get("response"), f"{key}_pred")
-                if own and has_column(data, own)
-            ),
-            None,
-        )
+        color = _default_color(data, fit)
     column = None if color is None else _read_color(data, color, fit)
     if column is not None and not _is_numeric(column) and column.nunique() > _MAX_LEVELS:
         raise ValueError(f"{color!r} has {column.nunique():,} classes; at most {_MAX_LEVELS} can be told apart.")
@@ -112,7 +105,15 @@ def _fit_or_projection(data: Data, key: str | None) -> Fit:
         for obsm_key in (f"X_{key}", key):
             if obsm_key in data.obsm:
                 return {"key": key.removeprefix("X_"), "obsm_key": obsm_key, "params": {}}
-    return read_fit(data, key, methods=(*GEV_METHODS, "gev_local"))
+    return read_fit(data, key, methods=GEV_METHODS)
+
+
+def _default_color(data: Data, fit: Fit) -> str | None:
+    if has_column(data, patch := f"{fit['key']}_patch") and read_column(data, patch).nunique() > 1:
+        return patch
+    return next(
+        (own for own in (fit["params"].get("response"), f"{fit['key']}_pred") if own and has_column(data, own)), None
+    )
 
 
 def _read_color(data: Data, key: str, fit: Fit) -> pd.Series:
@@ -146,8 +147,7 @@ def _classes(column: pd.Series) -> tuple[np.ndarray, list[str], np.ndarray]:
     if classes.ordered or _is_numeric(column):
         colours = plt.get_cmap("viridis")(np.linspace(0, 0.95, size))
     else:
-        palettes = ["tab10"] if size <= 10 else ["tab20", "tab20b", "tab20c"]
-        colours = np.resize(np.vstack([plt.get_cmap(name)(np.arange(20)) for name in palettes]), (size, 4))
+        colours = palette(size)
     return classes.codes, [as_label(name) for name in classes.categories], np.vstack([colours, to_rgba(_MISSING)])
 
 

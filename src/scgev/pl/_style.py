@@ -1,10 +1,13 @@
 """What all plots share."""
 
 import matplotlib.pyplot as plt
+import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-GEV_METHODS = ("gev_sir", "gev_lda", "gev_cca")
+from .._slots import Fit
+
+GEV_METHODS = ("gev_sir", "gev_lda", "gev_cca", "gev_local")
 _LONGEST_LABEL = 40
 
 
@@ -17,6 +20,17 @@ def as_label(text: object) -> str:
     """Escape a name for a tick or a legend, and cut the middle out of one that would crowd out the plot."""
     text, half = str(text), _LONGEST_LABEL // 2
     return as_typed(text if len(text) <= _LONGEST_LABEL else f"{text[: half - 1]}…{text[-half:]}")
+
+
+def patches_of(fit: Fit) -> list[str]:
+    """Return the patches to tell apart: none unless the fit is local and has several."""
+    return list(names) if len(names := fit.get("patches", ())) > 1 else []
+
+
+def palette(size: int) -> np.ndarray:
+    """Return a colour for each of this many classes."""
+    names = ["tab10"] if size <= 10 else ["tab20", "tab20b", "tab20c"]
+    return np.resize(np.vstack([plt.get_cmap(name)(np.arange(20)) for name in names]), (size, 4))
 
 
 def height_for(n_labels: int, least: float) -> float:

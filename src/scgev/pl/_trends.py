@@ -1,7 +1,7 @@
 """The leading features along a response or a score."""
 
 from collections.abc import Sequence
-from typing import Literal
+from typing import Literal, NamedTuple
 from warnings import catch_warnings
 
 import matplotlib.pyplot as plt
@@ -17,11 +17,21 @@ from .._slots import Data, Fit, has_column, read_column, read_embedding, read_fi
 from .._slots.columns import not_found
 from .._slots.features import read_features
 from .._validate.sample_moments import unit_means
-from ._style import GEV_METHODS, as_label, as_typed, finish, height_for
+from ._style import GEV_METHODS, as_label, as_typed, finish, height_for, palette, patches_of
 
 _N_POINTS, _WIDTH = 100, 0.05  # of the grid, and the smoothing kernel's share of its range
 _FEW_VALUES = 12  # a numeric response with no more is averaged at each
-_DEFAULT_FEATURES = {"heatmap": 30, "curves": 6}
+_DEFAULT_FEATURES = {"heatmap": (30, 15), "curves": (6, 6)}  # for one panel, and for each of several
+_MOST_COLUMNS = 4
+
+
+class _Panel(NamedTuple):
+    """For each name, the ``means`` at the positions of its grid."""
+
+    title: str
+    names: list[str]
+    grids: list[np.ndarray]
+    means: list[np.ndarray]
 
 
 def trends(
@@ -37,7 +47,8 @@ def trends(
 ) -> Figure | None:
     """Plot the leading features of a GEV fit, smoothed along the response or a score.
 
-    Classes, and a response with a few values, get their means. A local fit gets a panel for each patch.
+    Classes, and a response with a few values, get their means. A local fit gets a panel for each patch; curves
+    of given ``features`` get a panel for each feature, with a line for each patch.
 
     Parameters
     ----------
@@ -49,7 +60,7 @@ def trends(
         The features to show. By default those that go most with the response, for each class in turn, or with the
         score.
     n_features
-        How many to choose: by default 30 for a heatmap and 6 for curves.
+        How many to choose: by default 30 for a heatmap, 15 for that of each patch, and 6 for curves.
     component
         Go along this score, counted from 1, and not along the response. For CCA the default is the first.
     kind
@@ -71,14 +82,15 @@ def trends(
     >>> figure = scgev.pl.trends(adata, kind="curves", n_features=3, show=False)
     """
     check_choice("kind", kind, tuple(_DEFAULT_FEATURES))
-    check_count("n_features", n_features := _DEFAULT_FEATURES[kind] if n_features is None else n_features, 1)
-    fit = read_fit(data, key, methods=(*GEV_METHODS, "gev_local"))
+    fit = read_fit(data, key, methods=GEV_METHODS)
+    patches = patches_of(fit)
+    n_features = _DEFAULT_FEATURES[kind][bool(patches)] if n_features is None else n_features
+    check_count("n_features", n_features, 1)
     component = component or (1 if fit["method"] == "gev_cca" else None)
     along, levels, label = _read_axis(data, fit, component)
-    patches = read_column(data, f"{fit['key']}_patch").astype(str).to_numpy() if "patches" in fit else None
+    members = read_column(data, f"{fit['key']}_patch").astype(str).to_numpy() if patches else None
     panels = []
-    for patch in [None] if patches is None else fit["patches"]:
-        cells = np.isfinite(along) & (patches is None or patches == str(patch))
+    for patch in [*patches] if patches else (None,):
         if features is None:
             chosen = _leading(fit, component, patch).head(n_features)
         else:
@@ -87,34 +99,61 @@ def trends(
         values = read_features(data, names, fit, list(modalities))
         if len(absent := np.flatnonzero(np.isnan(values).all(axis=0))):
             raise not_found(names[absent[0]], "the object's features", fit["features"]["names"])
-        if (cells := cells & np.isfinite(values).all(axis=1)).any():
-            panels.append((patch, list(map(as_label, names)), *_smoothed(along[cells], values[cells], len(levels) > 0)))
-    if not panels or (ax is not None and len(panels) > 1):
-        raise ValueError(
-            f"The plot has {len(panels)} panels." + (" Leave `ax` out." if panels else " No cell has the values.")
-        )
+        cells = np.isfinite(along) & np.isfinite(values).all(axis=1) & (members is None or members == str(patch))
+        if names and cells.any():
+            grid, means = _smoothed(along[cells], values[cells], len(levels) > 0)
+            title = "" if patch is None else f"patch {as_label(patch)}"
+            panels.append(_Panel(title, list(map(as_label, names)), [grid] * len(names), list(means.T)))
+    if not panels:
+        raise ValueError("There is nothing to draw: no cell has both the features and the response.")
+    if by_feature := bool(patches) and kind == "curves" and features is not None:
+        panels = _by_feature(panels)
+    if ax is not None and len(panels) > 1:
+        raise ValueError(f"The plot has {len(panels)} panels. Leave `ax` out.")
 
-    longest = [max(map(len, own), default=0) for own in (panels[0][1], list(map(as_label, levels)))]
-    width = max(3.4, 0.19 * len(levels)) + 1.2 + 0.07 * longest[0]
-    height = height_for(len(panels[0][1]), 3.2) + (0.07 * longest[1] if _are_turned(levels) else 0)
-    n_rows = -(-len(panels) // 4)
-    n_columns = -(-len(panels) // n_rows)
-    axes = (
-        [ax]
-        if ax
-        else list(
-            plt.subplots(
-                n_rows, n_columns, figsize=(width * n_columns, height * n_rows), layout="constrained", squeeze=False
-            )[1].flat
-        )
-    )
-    for own, (patch, names, grid, curves) in zip(axes, panels, strict=False):
-        (_heatmap if kind == "heatmap" else _curves)(own, names, grid, curves, levels)
-        own.set(xlabel=as_typed(label), title="" if patch is None else f"patch {as_label(patch)}")
+    axes = [ax] if ax else _lay_out(panels, levels, has_own_names=not by_feature)
+    for own, panel in zip(axes, panels, strict=True):
+        (_heatmap if kind == "heatmap" else _curves)(own, panel, levels)
+        own.set(xlabel=as_typed(label), title=panel.title)
         own.spines[["top", "right"]].set_visible(False)
-    for spare in axes[len(panels) :]:
-        spare.set_visible(False)
+    if kind == "heatmap":
+        _share_scale(axes)
+    elif by_feature and len(axes) > 1:
+        axes[0].figure.legend(axes[0].lines, panels[0].names, frameon=False, loc="outside right center")
+    else:
+        for own, panel in zip(axes, panels, strict=True):
+            lines = own.lines[-len(panel.names) :]
+            own.legend(lines, panel.names, frameon=False, fontsize="small", loc="center left", bbox_to_anchor=(1, 0.5))
     return finish(axes[0], show)
+
+
+def _share_scale(axes: list[Axes]) -> None:
+    images = [ax.images[-1] for ax in axes]
+    limit = max(np.abs(np.asarray(image.get_array())).max(initial=1) for image in images)
+    for image in images:
+        image.set_clim(-limit, limit)
+    shrink = 0.6 if len(axes) <= _MOST_COLUMNS else 0.3
+    axes[0].figure.colorbar(images[0], ax=axes if len(axes) > 1 else axes[0], label="standardised mean", shrink=shrink)
+
+
+def _by_feature(panels: list[_Panel]) -> list[_Panel]:
+    """Turn a panel for each patch into one for each feature."""
+    return [
+        _Panel(name, [own.title for own in panels], [own.grids[j] for own in panels], [own.means[j] for own in panels])
+        for j, name in enumerate(panels[0].names)
+    ]
+
+
+def _lay_out(panels: list[_Panel], levels: np.ndarray, *, has_own_names: bool) -> list[Axes]:
+    names, n_rows = [name for panel in panels for name in panel.names], -(-len(panels) // _MOST_COLUMNS)
+    n_columns, is_single = -(-len(panels) // n_rows), len(panels) == 1
+    labels = 0.07 * max(map(len, names))
+    width = max(3.4 if is_single else 2.7, 0.19 * len(levels)) + 0.4 + labels * has_own_names
+    height = height_for(max(len(panel.names) for panel in panels) * has_own_names, 3.2 if is_single else 2.6)
+    height += 0.07 * max(map(len, map(as_label, levels))) if _are_turned(levels) else 0
+    size = width * n_columns + 0.8 + labels * (not has_own_names), height * n_rows
+    figure = plt.figure(figsize=size, layout="constrained")
+    return [figure.add_subplot(n_rows, n_columns, number + 1) for number in range(len(panels))]
 
 
 def _read_axis(data: Data, fit: Fit, component: int | None) -> tuple[np.ndarray, np.ndarray, str]:
@@ -131,8 +170,9 @@ def _read_axis(data: Data, fit: Fit, component: int | None) -> tuple[np.ndarray,
 
 def _leading(fit: Fit, component: int | None, patch: object) -> pd.DataFrame:
     """Rank the features. Each class takes its turn with those that are highest in it."""
-    if patch is None and (component is not None or "associations" not in fit):
+    if component is not None or "associations" not in fit:
         table = get.loadings(fit, component=component or 1).reset_index()
+        table = table if patch is None else table[table["patch"] == patch]
         return table.sort_values(f"correlation_{component or 1}", key=np.abs, ascending=False, kind="stable")
     with catch_warnings(action="ignore"):  # of p-values, which the plot does not show
         table = get.associations(fit)
@@ -163,25 +203,24 @@ def _mark(ax: Axes, positions: np.ndarray, names: Sequence[object] | np.ndarray)
     ax.set_xticks(positions, list(map(as_label, names)), rotation=90 * _are_turned(names), fontsize="small")
 
 
-def _heatmap(ax: Axes, names: list[str], grid: np.ndarray, curves: np.ndarray, levels: np.ndarray) -> None:
-    scaled = (curves - curves.mean(axis=0)) * reciprocal(curves.std(axis=0))
-    order, limit = np.lexsort((np.arange(len(grid)) @ scaled, scaled.argmax(axis=0))), max(np.abs(scaled).max(), 1)
+def _heatmap(ax: Axes, panel: _Panel, levels: np.ndarray) -> None:
+    grid, means = panel.grids[0], np.transpose(panel.means)
+    scaled = (means - means.mean(axis=0)) * reciprocal(means.std(axis=0))
+    order = np.lexsort((np.arange(len(grid)) @ scaled, scaled.argmax(axis=0)))
     is_discrete = len(levels) or len(grid) < _N_POINTS
     ends = (-0.5, len(grid) - 0.5) if is_discrete else (grid[0], grid[-1])
-    extent = (ends[0], ends[1], len(names) - 0.5, -0.5)
-    image = ax.imshow(
-        scaled.T[order], "RdBu_r", aspect="auto", interpolation="nearest", extent=extent, vmin=-limit, vmax=limit
-    )
-    ax.set_yticks(range(len(names)), [names[row] for row in order], fontsize="small")
+    extent = (ends[0], ends[1], len(order) - 0.5, -0.5)
+    ax.imshow(scaled.T[order], "RdBu_r", aspect="auto", interpolation="nearest", extent=extent)
+    ax.set_yticks(range(len(order)), [panel.names[row] for row in order], fontsize="small")
     ax.grid(False)
     if is_discrete:
         _mark(ax, np.arange(len(grid)), levels[grid.astype(int)] if len(levels) else [f"{value:g}" for value in grid])
-    ax.figure.colorbar(image, ax=ax, label="standardised mean", shrink=0.6)
 
 
-def _curves(ax: Axes, names: list[str], grid: np.ndarray, curves: np.ndarray, levels: np.ndarray) -> None:
-    lines = ax.plot(grid, curves, marker="o" if len(grid) < _N_POINTS else "")
+def _curves(ax: Axes, panel: _Panel, levels: np.ndarray) -> None:
+    for grid, means, colour in zip(panel.grids, panel.means, palette(len(panel.names)), strict=True):
+        ax.plot(grid, means, color=colour, marker="o" if len(grid) < _N_POINTS else "")
     if len(levels):
-        _mark(ax, grid, levels[grid.astype(int)])
+        shown = np.unique(np.concatenate(panel.grids))
+        _mark(ax, shown, levels[shown.astype(int)])
     ax.set_ylabel("mean value")
-    ax.legend(lines, names, frameon=False, fontsize="small", loc="center left", bbox_to_anchor=(1, 0.5))
