@@ -25,16 +25,10 @@ class CycleShare:
     share: float
 
 
-def _within_batches(values: np.ndarray, batches: np.ndarray) -> np.ndarray:
-    sums = np.zeros((batches.max() + 1, values.shape[1]))
-    np.add.at(sums, batches, values)
-    return values - (sums / np.bincount(batches).clip(min=1)[:, None])[batches]
-
-
-def _scatter(values: np.ndarray, cycle: np.ndarray, batches: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Return the scatter of the values within batches, and a square root of the part that the scores explain."""
-    values, cycle = _within_batches(values, batches), _within_batches(cycle, batches)
-    basis, lengths, _ = np.linalg.svd(cycle, full_matrices=False)
+def _scatter(values: np.ndarray, cycle: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return the scatter of one batch's values, and a square root of the part that the scores explain."""
+    values = values - values.mean(axis=0, dtype=float)
+    basis, lengths, _ = np.linalg.svd(cycle - cycle.mean(axis=0, dtype=float), full_matrices=False)
     return values.T @ values, basis[:, lengths > 1e-6 * lengths[0]].T @ values
 
 
@@ -56,22 +50,29 @@ def measure_share(
     for group, own in enumerate(chosen):
         values = sample.select(groups == group).cached()
         components = truncated_svd(values.standardized(values.moments().mean), min(_N_COMPS, *values.shape), rng=rng)
-        scatter, part = _scatter(components.scores, cycle[own], np.zeros(len(own), int))
+        scatter, part = _scatter(components.scores, cycle[own])
         explained, total = explained + np.square(part).sum(), total + scatter.trace()
     return CycleShare(cells, groups, cycle[cells], explained / total) if explained > 0 else None
 
 
 def with_cycle_share(centered: Tensor, axes: Tensor, wanted: CycleShare) -> Tensor:
     """Stretch or shrink ``centered @ axes`` along the cycle's two directions, until it has the ``wanted`` share."""
-    scatter, explained = _scatter((centered[wanted.cells] @ axes).cpu().numpy(), wanted.scores, wanted.batches)
-    plane = np.linalg.svd(explained, full_matrices=False)[2]
-    along, total, gained = np.trace(plane @ scatter @ plane.T), scatter.trace(), np.square(explained).sum()
+    values = (centered[wanted.cells] @ axes).cpu().numpy()
+    # Batch by batch, as the share was measured: one regression for all would explain less.
+    members = [wanted.batches == batch for batch in np.unique(wanted.batches)]
+    scatters, parts = zip(*(_scatter(values[own], wanted.scores[own]) for own in members), strict=True)
+    scatter, explained = np.sum(scatters, axis=0), np.vstack(parts)
+    _, lengths, directions = np.linalg.svd(explained, full_matrices=False)
+    plane, gained, elsewhere = directions[:2], np.square(lengths[:2]).sum(), np.square(lengths[2:]).sum()
+    along, total = np.trace(plane @ scatter @ plane.T), scatter.trace()
     if not (gained > 0 and total > along * (1 + 1e-6)):
         return axes
+
+    def mismatch(factor: float) -> float:
+        return abs((factor * gained + elsewhere) / (total + (factor - 1) * along) - wanted.share)
+
     # Poorly predicted scores would need a stretch that outdoes everything else.
-    squared = optimize.minimize_scalar(
-        lambda factor: abs(factor * gained / (total + (factor - 1) * along) - wanted.share), bounds=(1 / 9, 9)
-    ).x
+    squared = optimize.minimize_scalar(mismatch, bounds=(1 / 9, 9)).x
     stretch = np.eye(len(scatter)) + (squared**0.5 - 1) * plane.T @ plane
     basis = axes @ torch.tensor(stretch, dtype=torch.float32, device=axes.device)
     return principal_axes(centered.T @ centered, basis, axes.shape[1])
