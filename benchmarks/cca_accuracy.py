@@ -1,5 +1,6 @@
-"""Accuracy of GEV-CCA: python benchmarks/cca_accuracy.py [peers real null table]. The peers need cca-zoo."""
+"""Accuracy of GEV-CCA: python benchmarks/cca_accuracy.py [peers real table]. PEERS=0 leaves out cca-zoo."""
 
+import os
 import sys
 import warnings
 from functools import partial
@@ -18,6 +19,7 @@ from scgev.metrics import frobenius_distance
 
 DATA = Path(__file__).parents[2] / "shared" / "data"
 FIRST_SEED = 1000
+WITH_PEERS = os.environ.get("PEERS") != "0"
 
 # Molho (2022), Table 4.7: FD² of U and V for PMA, then for GEV. Its network covariance is not ours.
 THESIS = {
@@ -86,7 +88,8 @@ def peers():
     rows = {}
     for n_vars, n_obs, few in ((50, 300, 30), (500, 2000, 5)):
         for name, method, replicates in (("GEV-CCA", gev, 30), ("GEV-CCA", gev, few), ("cca-zoo SAR", sar, few)):
-            rows[n_vars, n_obs, replicates, name] = distances(method, n_vars, n_obs, "toeplitz", replicates).mean()
+            if WITH_PEERS or method is not sar:
+                rows[n_vars, n_obs, replicates, name] = distances(method, n_vars, n_obs, "toeplitz", replicates).mean()
     return pd.Series(rows, name="FD²").rename_axis(["d", "n", "replicates", "method"]).to_frame()
 
 
@@ -100,13 +103,9 @@ def shared_correlation(X, Y, weights):
 
 
 def real():
-    # At its defaults SAR needs many minutes on these sets.
-    methods = {
-        "GEV-CCA": gev,
-        "original": original,
-        "cca-zoo SAR": partial(sar, max_iter=20, tol=1e-3),
-        "ridge CCA": ridge,
-    }
+    methods = {"GEV-CCA": gev, "original": original}
+    if WITH_PEERS:  # at its defaults SAR needs many minutes on these sets
+        methods |= {"cca-zoo SAR": partial(sar, max_iter=20, tol=1e-3), "ridge CCA": ridge}
     rows = []
     for name, are_counts, repeats in (
         ("nutrimouse", False, 10),
@@ -129,25 +128,8 @@ def real():
     return table.groupby(["data", "method"], sort=False).mean()
 
 
-def null():
-    rng, donors = np.random.default_rng(FIRST_SEED), np.repeat(np.arange(12), 20)
-    designs = {
-        "Gaussian noise": (lambda: rng.normal(size=(2, 240, 50)), None),
-        "sparse counts": (lambda: rng.poisson(0.05, (2, 240, 50)), None),
-        "unrelated donor effects": (
-            lambda: rng.normal(size=(2, 240, 50)) + rng.normal(size=(2, 12, 50))[:, donors],
-            donors,
-        ),
-    }
-    supported = {
-        name: sum(GEVCCA().fit(*draw(), groups).supported_ for _ in range(100))
-        for name, (draw, groups) in designs.items()
-    }
-    return pd.Series(supported, name="supported, of 100").to_frame()
-
-
 if __name__ == "__main__":
-    warnings.filterwarnings("ignore", "SAR did not converge|Objective did not converge|From 0.4")
-    sections = {"peers": peers, "real": real, "null": null, "table": table_4_7}
+    warnings.filterwarnings("ignore", "SAR did not converge|Objective did not converge")
+    sections = {"peers": peers, "real": real, "table": table_4_7}
     for section in sys.argv[1:] or sections:
         print(f"\n{section}\n{sections[section]().round(3).to_string()}", flush=True)

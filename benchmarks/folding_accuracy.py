@@ -107,9 +107,10 @@ def liu():
     samples = scgev.pp.pseudobulk(cells, "sample", "cell_type")
     severe, counts = (samples.obs["condition"] == "Severe").to_numpy(), samples.obsm["n_cells"].to_numpy()
     tools = {"dimension_folding": scgev.tl.dimension_folding, "gev_lda, flattened": scgev.tl.gev_lda}
-    rows = []
+    scgev.tl.scjegnn(cells, batch_key="batch", label_key="cell_type")  # sees no phenotype
+    embedded, rows = scgev.pp.pseudobulk(cells, "sample", "cell_type", obsm="X_scjegnn"), []
     for seed in range(FIRST_SEED, FIRST_SEED + 5):
-        chance = pd.DataFrame(0.0, range(samples.n_obs), [*tools, "cell counts, logistic"])
+        chance = pd.DataFrame(0.0, range(samples.n_obs), [*tools, "folding, embedding", "cell counts, logistic"])
         folds = StratifiedGroupKFold(shuffle=True, random_state=seed)
         for train, test in folds.split(counts, severe, samples.obs["donor"]):
             held_out = cells.obs["sample"].isin(samples.obs_names[test]).to_numpy()
@@ -118,7 +119,9 @@ def liu():
             # gev_lda reads no missing marks, so its missing slots get the training mean.
             missing = query.obsm["n_cells"][query.var["group"]].to_numpy() < 10
             query.X = np.where(missing, reference.X.mean(axis=0), query.X)
-            for column, tool in enumerate(tools.values()):
+            cases = [(tool, reference, query) for tool in tools.values()]
+            cases.append((scgev.tl.dimension_folding, embedded[train].copy(), embedded[test].copy()))
+            for column, (tool, reference, query) in enumerate(cases):
                 tool(reference, "condition", sample_key="donor", key_added="fit")
                 scgev.tl.project(query, reference, "fit")
                 confidence = query.obs["fit_confidence"].to_numpy(float)

@@ -1,6 +1,6 @@
-"""GEV-SIR and GEV-LDA with default settings: on simulations, on real data beside cv.glmnet, and on no signal.
+"""GEV-SIR and GEV-LDA with default settings: on simulations, and on real data beside cv.glmnet.
 
-Usage: gev_accuracy.py [simulated] [real] [null]. The real sets need Rscript with glmnet on PATH.
+Usage: gev_accuracy.py [simulated] [real]. The real sets need Rscript with glmnet on PATH.
 """
 
 import logging
@@ -95,32 +95,9 @@ def real():
     return table.round(3)
 
 
-def null():
-    from prediction_score import DATA, task
-
-    X, _ = task("enge_acinar_age.h5ad", "age")
-    obs = ad.read_h5ad(DATA / "enge_acinar_age.h5ad").obs
-    ages, donors = obs.groupby("donor", observed=True)["age"].first().to_numpy(float), obs["donor"].cat.codes.to_numpy()
-    cases = {
-        "noise, 200 x 500, numeric": lambda rng: (rng.normal(size=(200, 500)), {"y": rng.normal(size=200)}),
-        "noise, 200 x 500, three classes": lambda rng: (rng.normal(size=(200, 500)), {"y": rng.choice([*"abc"], 200)}),
-        "noise, 1,500 x 200, numeric": lambda rng: (rng.normal(size=(1500, 200)), {"y": rng.normal(size=1500)}),
-        "Enge, ages shuffled among donors": lambda rng: (X, {"y": rng.permutation(ages)[donors], "donor": donors}),
-    }
-    counts = dict.fromkeys(cases, 0)
-    for name, case in cases.items():
-        for seed in range(FIRST_SEED, FIRST_SEED + 100):
-            values, columns = case(np.random.default_rng(seed))
-            adata = ad.AnnData(values)
-            adata.obs = adata.obs.assign(**columns)
-            scgev.tl.gev_sir(adata, "y", rng=seed)
-            counts[name] += scgev.get.summary(adata)["supported"]
-    return pd.Series(counts).to_frame("supported of 100")
-
-
 if __name__ == "__main__":
     logging.getLogger("scgev").setLevel(logging.WARNING)
-    warnings.filterwarnings("ignore", "Nothing was found|The selected features span only|The directions are not")
-    parts = {"simulated": simulated, "real": real, "null": null}
+    warnings.filterwarnings("ignore", "Nothing was found|The selected features span only")
+    parts = {"simulated": simulated, "real": real}
     for part in sys.argv[1:] or parts:
         print(f"\n{parts[part]().to_string(na_rep='')}", flush=True)

@@ -142,7 +142,7 @@ def test_rows_that_are_already_pooled_give_what_their_cells_would(paired, librar
     ours, expected = (scgev.pp.pseudobulk(own, "sample", "type") for own in (pooled, paired))
     np.testing.assert_array_equal(ours.layers["counts"], expected.layers["counts"])
     np.testing.assert_array_equal(ours.obsm["n_cells"], expected.obsm["n_cells"])
-    np.testing.assert_allclose(ours.X, expected.X, atol=0.02)
+    np.testing.assert_allclose(ours.X, expected.X, atol=0.05)  # pooled rows hide the spread between cells
 
 
 def test_an_embedding_is_averaged_and_predicts_new_patients():

@@ -15,10 +15,15 @@ def covariate_basis(covariates: np.ndarray | None, n_rows: int) -> np.ndarray:
     return np.concatenate([constant, basis], axis=1, dtype=np.float32)
 
 
-def residualize(values: np.ndarray, basis: np.ndarray, train: np.ndarray | slice = slice(None)) -> np.ndarray:
+def residualize(
+    values: np.ndarray, basis: np.ndarray, train: np.ndarray | slice = slice(None), dtype: type = np.float64
+) -> np.ndarray:
     """Subtract from all rows of `values` the regression on `basis` that is fitted to the `train` rows."""
+    if not basis.shape[1]:
+        return values.astype(dtype)
     known = basis[train].astype(float)
-    return values - basis @ (invert_covariates(known.T @ known) @ (known.T @ values[train]))
+    slopes = (invert_covariates(known.T @ known) @ known.T).astype(dtype, copy=False) @ values[train]
+    return values - basis @ slopes
 
 
 def invert_covariates(gram: np.ndarray) -> np.ndarray:

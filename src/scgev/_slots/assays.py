@@ -21,6 +21,7 @@ from .layers import RAW, choose_layer, counts_layers, has_matrix, layer_label, o
 from .modalities import Modality, choose_modalities, list_modalities
 from .padding import detection_rates
 from .preparation import Form, Kind, Preparation, describe, sample_rows
+from .preparation.kinds import guess_kind
 from .spelling import other_spellings
 
 type PerModality[T] = T | Mapping[str, T]
@@ -107,6 +108,13 @@ class Assay:
 
     @cached_property
     def _described(self) -> tuple[Preparation, sparse.csr_array]:
+        if self.layer is None and "pseudobulk" in getattr(self.source.adata, "uns", ()):
+            # Pooled expression has none of the forms of single cells, and its rows are too long to search for them.
+            own = self.matrix.profile()
+            found = Preparation(guess_kind(own), own.is_integer, own.minimum, own.maximum)
+            rows = sample_rows(len(self.cells))
+            rows = rows[:: 1 + len(rows) * len(self.columns) // 2**24]
+            return found, sparse.csr_array(self.matrix.select(rows).to_array())
         columns = np.r_[self.columns, self._others]
 
         def find_counts() -> Matrix | None:

@@ -9,6 +9,7 @@ from .predictors import Discriminant
 
 _VARIANCE_FLOOR = 1e-4  # of the total, for classes that the scores separate perfectly
 _NEVER_SEEN = -50  # the log prior of a class without rows lies below this
+_LEAST_FALL = 1e-5  # of the loss in one iteration
 _LOGISTIC_PRIOR = 1.0  # the precision of the slopes on whitened scores
 
 
@@ -24,6 +25,7 @@ def fit_gaussian(scores: np.ndarray, codes: np.ndarray, weights: np.ndarray, val
 
 def fit_logistic(scores: np.ndarray, codes: np.ndarray, weights: np.ndarray, values: np.ndarray) -> Discriminant:
     """Fit multinomial logistic regression, which does not assume that the classes have one shape."""
+    # scikit-learn's LogisticRegression takes three times as long or more on these few, whitened scores.
     totals, overall, covariance = _moments(scores, codes, weights, len(values))
     whiten, log_priors, used = whitening(covariance), np.log(totals / totals.sum()), weights > 0
     inputs = np.vstack([whiten.T @ (scores[used] - overall).T, np.ones(used.sum())], dtype=np.float32)
@@ -44,7 +46,8 @@ def fit_logistic(scores: np.ndarray, codes: np.ndarray, weights: np.ndarray, val
         return value, (odds @ inputs.T).ravel() + _LOGISTIC_PRIOR * flat
 
     start = np.zeros(len(values) * len(inputs))
-    solution = minimize(loss, start, jac=True, method="L-BFGS-B", options={"maxiter": 60}).x.reshape(len(values), -1)
+    result = minimize(loss, start, jac=True, method="L-BFGS-B", options={"ftol": _LEAST_FALL})
+    solution = result.x.reshape(len(values), -1)
     slopes = whiten @ solution[:, :-1].T
     return Discriminant(slopes, solution[:, -1] - overall @ slopes, log_priors, values)
 

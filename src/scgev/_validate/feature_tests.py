@@ -9,7 +9,7 @@ import pandas as pd
 from scipy.special import stdtr
 from scipy.stats import false_discovery_control
 
-from .._linalg import reciprocal
+from .._linalg import map_in_threads, reciprocal
 from .._linalg.covariates import invert_covariates
 from .._records import Record
 from .class_moments import ClassMoments
@@ -141,31 +141,33 @@ def from_moments(
     if design.scheme == "between":
         means, scores, basis = moments.between()
         return across_samples(design, means * scale, scores @ coding[:-1] + coding[-1], basis, moments.sizes, mean)
-    cross, scatter = moments.within()
+    cross, scatter = moments.within
     labels = {"level": compared_classes(design)} if design.kind == "nominal" else {}
     if design.scheme == "rows":
         cross, scatter = cross.sum(axis=0, keepdims=True, dtype=float), scatter.sum(axis=0, keepdims=True)
     maps = _slope_maps(design, scatter, coding, moments.sizes.mean())
-    slopes, factors = cross @ maps, np.einsum("ukc,ukl,ulc->uc", maps, scatter, maps)
+    slopes, factors = maps.mT.astype(cross.dtype) @ cross.mT, ((scatter @ maps) * maps).sum(axis=1)
     if design.scheme == "rows":
-        return replace(_over_rows(design, moments, slopes[0].T, factors[0], scale, classes), labels=labels)
-    parts = []
-    for own, factor in zip(slopes.transpose(2, 0, 1), factors.T, strict=True):
+        return replace(_over_rows(design, moments, slopes[0], factors[0], scale, classes), labels=labels)
+
+    def test(contrast: int) -> Associations:
+        own, factor = slopes[:, contrast], factors[:, contrast]
         ones = np.ones((int((used := factor > 0).sum()), 1))
         effect, stat, freedom, n_free = np.full((1, len(mean)), np.nan), np.zeros((1, len(mean))), 0.0, 0
         if used.any():
             effect, stat, freedom, n_free = moderated_t(
                 own[used] * scale, ones, ones[:, :0], np.eye(1), 1 / factor[used], mean, find_unwanted=False
             )
-        parts.append(_counted(Associations(effect, stat, np.array([freedom])), n_free, design))
-    return replace(Associations.joined(parts), labels=labels)
+        return _counted(Associations(effect, stat, np.array([freedom])), n_free, design)
+
+    return replace(Associations.joined(list(map_in_threads(test, range(factors.shape[1])))), labels=labels)
 
 
 def _slope_maps(design: Design, scatter: np.ndarray, coding: np.ndarray, size: float) -> np.ndarray:
     """Return samples x scores x contrasts, which turn a sample's Z'F into its own effects; zero where it has none."""
     tested = compared_classes(design) if design.kind == "nominal" else slice(None)
     if design.kind != "nominal" or design.reference is None:
-        spreads = np.einsum("kc,ukl,lc->uc", coding[:-1, tested], scatter, coding[:-1, tested])
+        spreads = ((scatter @ coding[:-1, tested]) * coding[:-1, tested]).sum(axis=1)
         least = 1e-6 * size * (coding[:-1, tested] ** 2).sum(axis=0)
         return coding[:-1, tested] * reciprocal(np.where(spreads > least, spreads, 0))[:, None]
     scores = np.linalg.pinv(coding[:-1] - coding[:-1].mean(axis=1, keepdims=True))  # each class's own, up to a shift

@@ -30,6 +30,7 @@ def moderated_t(
     shrunk towards those features' too (Smyth 2004). Returns contrasts x features effects and statistics, NaN where a
     contrast cannot be estimated, then the degrees of freedom with the prior's, and without.
     """
+    values, nuisance = values.astype(float, copy=False), nuisance.astype(float)
     nuisance = nuisance @ whitener(nuisance.T @ nuisance, 1e-6)
     net = residualize(tested, nuisance)
     net *= (net**2).sum(axis=0) > 1e-8 * (tested**2).sum(axis=0)
@@ -39,7 +40,8 @@ def moderated_t(
     model = np.hstack([tested, nuisance])  # orthonormal
     effects, statistics = np.zeros((2, contrasts.shape[1], values.shape[1]))
     n_free, prior_freedom = len(model) - model.shape[1], 0.0
-    varying = np.flatnonzero(np.abs(residualize(values, nuisance)).max(axis=0) > 1e-6 * np.abs(values).max(axis=0))
+    total = np.einsum("ij,ij->j", values, values)
+    varying = np.flatnonzero(total - np.square(nuisance.T @ values).sum(axis=0) > 1e-12 * total)
     if n_free < 1 or len(varying) == 0:
         effects[:, varying] = contrasts.T @ tested.T @ values[:, varying]
         statistics = effects * reciprocal(np.abs(effects).mean(axis=1, keepdims=True))
@@ -47,8 +49,10 @@ def moderated_t(
         n_bins = int(np.clip(len(varying) // _BIN_SIZE, 1, _MAX_BINS))
         bins = np.array_split(varying[np.argsort(abundance[varying], kind="stable")], n_bins)
         if find_unwanted and len(varying) >= 2 * _BIN_SIZE:
-            model = np.hstack([model, _unwanted(values[:, np.concatenate(bins[n_bins // 3 :])], model, tested)])
-        fits = [_weighted_fit(values[:, own], model, contrasts, sizes) for own in bins]
+            model = np.hstack(
+                [model, _unwanted(values.take(np.concatenate(bins[n_bins // 3 :]), axis=1), model, tested)]
+            )
+        fits = [_weighted_fit(values.take(own, axis=1), model, contrasts, sizes) for own in bins]
         prior_freedom, priors = _prior([variances for _, _, variances in fits], len(model) - model.shape[1])
         trust = 1 / (1 + prior_freedom / (len(model) - model.shape[1]))
         for own, prior, (estimates, factors, variances) in zip(bins, priors, fits, strict=True):
@@ -66,9 +70,10 @@ def _weighted_fit(
     trend, root = np.column_stack([np.ones(len(sizes)), np.median(sizes) / sizes]), np.ones(len(sizes))
     for is_last in (False, False, True):
         basis, triangle = np.linalg.qr(model * root[:, None])
-        weighted = values * root[:, None]
-        coordinates = basis.T @ weighted
-        squares = (weighted - basis @ coordinates) ** 2
+        squares = values * root[:, None]
+        coordinates = basis.T @ squares
+        squares -= basis @ coordinates
+        np.square(squares, out=squares)
         if is_last or np.ptp(sizes) == 0:
             break
         # A residual mixes the samples' errors, so its expected square mixes their variances.

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.stats import rankdata
 
-from .._linalg import Matrix, reciprocal
+from .._linalg import Matrix, map_in_threads, reciprocal
 from .._linalg.covariates import residualize
 from .design import Design
 from .sample_moments import SampleMoments, centred_within
@@ -14,7 +14,7 @@ from .sample_moments import SampleMoments, centred_within
 MAX_DRAWS = 1000
 # Fewer draws are made where they would take over this many multiplications. Any number gives an exact test.
 _MAX_WORK, _MIN_DRAWS = 2**30, 200
-_ENTRIES_AT_A_TIME = 2**19
+_ENTRIES_AT_A_TIME, _PRODUCTS_IN_A_PASS = 2**18, 2**24
 
 
 @dataclass(frozen=True)
@@ -39,10 +39,15 @@ def among_rows(Z: Matrix, scores: np.ndarray, design: Design, rng: np.random.Gen
         drawn = scores * _signs(len(scores), n_draws, rng)[:, :, None]
     else:
         drawn = scores[_orders(scores, strata, n_draws, rng)]
-    products = Z.tdot(_columns(drawn, basis))
-    return _rank(
-        lambda features: products[features].reshape(-1, len(drawn), scores.shape[1]), Z.shape[1], drawn[:, 0].size
-    )
+    columns = _columns(drawn, basis)
+    step = max(_PRODUCTS_IN_A_PASS // columns.shape[1], 1)
+
+    def strip(start: int) -> np.ndarray:
+        own = Z if step >= Z.shape[1] else Z.select(columns=np.arange(start, min(start + step, Z.shape[1])))
+        products = own.tdot(columns).reshape(-1, len(drawn), scores.shape[1])
+        return _statistics(products.__getitem__, len(products), columns.shape[1])
+
+    return _rank(np.concatenate([strip(start) for start in range(0, Z.shape[1], step)]))
 
 
 def between_samples(moments: SampleMoments, emphasis: np.ndarray, rng: np.random.Generator) -> Rank:
@@ -53,24 +58,26 @@ def between_samples(moments: SampleMoments, emphasis: np.ndarray, rng: np.random
     means = (means * reciprocal(np.where(spread > 1e-5, spread, 0))).T.astype(np.float32, order="C")
     drawn = scores[_orders(scores, np.zeros(len(scores), int), _count_draws(means.size * scores.shape[1]), rng)]
     columns = _columns(drawn, basis)
-    return _rank(
-        lambda own: (means[own] @ columns).reshape(-1, len(drawn), scores.shape[1]), len(means), columns.shape[1]
-    )
+    shape = -1, len(drawn), scores.shape[1]
+    return _rank(_statistics(lambda own: (means[own] @ columns).reshape(shape), len(means), columns.shape[1]))
 
 
 def within_samples(moments: SampleMoments, emphasis: np.ndarray, rng: np.random.Generator) -> Rank:
     """Flip the sign of each sample's own covariance between the features and the response."""
-    cross, scatter = moments.within()
+    cross, scatter = moments.within
     varies = np.einsum("ukk->u", scatter) > 1e-5 * moments.sizes
     if not varies.any():
         return Rank(1.0, 1.0)
-    own = cross[varies].transpose(1, 0, 2) * (emphasis / moments.sizes[varies, None]).astype(np.float32)
-    lengths = np.sqrt(np.einsum("juk,juk->j", own, own))
-    own *= reciprocal(np.where(lengths > 1e-5, lengths, 0))[:, None, None]
-    signs = _signs(own.shape[1], _count_draws(own.size), rng)
-    return _rank(
-        lambda features: np.tensordot(own[features], signs, (1, 1)).swapaxes(1, 2), len(own), len(signs) * own.shape[2]
-    )
+    weights = (emphasis / moments.sizes[varies, None]).astype(np.float32)[:, None]
+    signs = _signs(len(weights), _count_draws(len(weights) * cross[0].size), rng)
+
+    def flipped(features: slice) -> np.ndarray:
+        own = cross[varies, features] * weights
+        lengths = np.sqrt(np.einsum("ujk,ujk->j", own, own))
+        own *= reciprocal(np.where(lengths > 1e-5, lengths, 0))[:, None]
+        return (own.reshape(len(own), -1).T @ signs.T).reshape(*own.shape[1:], -1).swapaxes(1, 2)
+
+    return _rank(_statistics(flipped, cross.shape[1], len(signs) * cross.shape[2]))
 
 
 def of_signs(values: np.ndarray, rng: np.random.Generator) -> Rank:
@@ -108,18 +115,23 @@ def _columns(drawn: np.ndarray, basis: np.ndarray) -> np.ndarray:
     return columns.reshape(n_rows, -1).astype(np.float32)
 
 
-def _rank(covariances: Callable[[slice], np.ndarray], n_features: int, width: int) -> Rank:
-    """Rank the first draw, given some features x draws x scores at a time.
+def _statistics(covariances: Callable[[slice], np.ndarray], n_features: int, width: int) -> np.ndarray:
+    """Return parts x statistics x draws, given some features x draws x scores at a time.
 
-    The mean, the mean square and the maximum of the features' strengths show diffuse and sparse signals alike. The
-    most extreme of the three is itself ranked among the draws.
+    The mean, the mean square and the maximum of the features' strengths show diffuse and sparse signals alike.
     """
-    step, parts = max(_ENTRIES_AT_A_TIME // width, 1), []
-    for start in range(0, n_features, step):
+    step = max(_ENTRIES_AT_A_TIME // width, 1)
+
+    def part(start: int) -> list[np.ndarray]:
         batch = covariances(slice(start, start + step))
         strength = np.einsum("jdk,jdk->jd", batch, batch)
-        parts.append([strength.sum(axis=0), np.einsum("jd,jd->d", strength, strength), strength.max(axis=0)])
-    stacked = np.array(parts, float)
+        return [strength.sum(axis=0), np.einsum("jd,jd->d", strength, strength), strength.max(axis=0)]
+
+    return np.array(list(map_in_threads(part, range(0, n_features, step), worthwhile=n_features > 16 * step)), float)
+
+
+def _rank(stacked: np.ndarray) -> Rank:
+    """Rank the first draw by the most extreme of its statistics."""
     statistics = np.vstack([stacked[:, :2].sum(axis=0), stacked[:, 2].max(axis=0)])
     # Draws that equal the observed one must tie with it, whatever the rounding.
     statistics = np.where(np.isclose(statistics, statistics[:, :1], rtol=1e-5, atol=0), statistics[:, :1], statistics)

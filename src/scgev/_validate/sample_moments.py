@@ -79,8 +79,9 @@ class SampleMoments:
         means = self.cross[:, :, k] / self.sizes[:, None] - covariates @ slopes.T
         return means, self._side_means[:, :k], covariates @ constant
 
+    @cached_property
     def within(self) -> tuple[np.ndarray, np.ndarray]:
-        """Return each sample's Z'F and F'F about its own means, net of the covariates."""
+        """Each sample's Z'F and F'F about its own means, net of the covariates."""
         k, (slopes, score_slopes, _) = self.n_scores, self._adjustment
         net = np.vstack([np.eye(k), -score_slopes])
         with_scores = self._scatter @ net
@@ -89,7 +90,9 @@ class SampleMoments:
         maps[:, k] -= self._side_means @ net
         cross = np.empty((*self.cross.shape[:2], k), np.float32)
         for own, raw, mapping, scatter in zip(cross, self.cross, maps, with_scores, strict=True):
-            own[:] = raw @ mapping - slopes @ scatter[k:] if len(net) > k + 1 else raw @ mapping
+            np.matmul(raw, mapping.astype(raw.dtype), out=own)
+            if len(net) > k + 1:
+                own -= slopes @ scatter[k:]
         return cross, net.T @ with_scores
 
     def variance_within(self) -> np.ndarray:

@@ -17,6 +17,8 @@ SPARSE_BELOW = 1 / 5
 
 def usual_values(values: np.ndarray) -> np.ndarray | None:
     """Return each column's median in a sample of rows, if most of the sample equals those."""
+    if values.shape[1] > 2**14 and usual_values(values[:, :: 1 + values.shape[1] // 2**10]) is None:
+        return None
     sample = np.sort(values[:: 1 + len(values) // 64], axis=0)
     usual = sample[len(sample) // 2]
     return usual if len(sample) >= 16 and (sample != usual).mean() < SPARSE_BELOW else None

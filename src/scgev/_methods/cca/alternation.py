@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import count
 
 import numpy as np
 from sklearn.utils.extmath import randomized_svd
@@ -10,8 +11,9 @@ from ..._solve.gram_rows import combine_rows, submatrix
 from ..._solve.solver import solve
 from .covariance import Covariances, denoised
 
-_MAX_ROUNDS = 8
-_SETTLED = 1e-4  # one minus the correlation between the scores of two rounds
+_SETTLED = 1e-3  # one minus the correlation between the scores of two rounds
+# On noise, or at a budget, the selection can wander for ever. So after the first rounds each must cut the change.
+_FREE_ROUNDS, _LEAST_FALL = 3, 0.8
 _TOLERANCE = 0.02  # KKT violation, as a share of the penalty
 _NEGLIGIBLE = 1e-4  # a correlation that float32 products cannot tell from zero
 _JITTER = 1e-5
@@ -55,14 +57,14 @@ def alternate(
         left, _, right = np.linalg.svd(spans[0].T.astype(np.float32) @ cov.cross @ spans[1])
         sides[0].begin(k, spans[0] @ left[:, 0])
         sides[1].begin(k, spans[1] @ right[0])
-        correlation = 0.7
-        for _ in range(_MAX_ROUNDS):
-            change = 0.0
+        correlation, change = 0.7, np.inf
+        for n_rounds in count():
+            change, earlier = 0.0, change
             for number, (side, other) in enumerate((sides, sides[::-1])):
                 before = side.images[:, k].copy()
                 correlation = side.regress(k, cov.times_cross(number, other.weights[:, k]), correlation)
                 change = max(change, 1 - float(before @ side.weights[:, k]))
-            if change < _SETTLED or correlation == 0:
+            if change < _SETTLED or correlation == 0 or (n_rounds >= _FREE_ROUNDS and change > _LEAST_FALL * earlier):
                 break
         if correlation == 0:
             sides[0].weights[:, k] = sides[1].weights[:, k] = 0
@@ -113,7 +115,7 @@ class _Side:
     def _solve(
         self, gram: np.ndarray, target: np.ndarray, penalty: float | np.ndarray, start: np.ndarray
     ) -> np.ndarray:
-        tolerance = max(_TOLERANCE * np.min(penalty), _JITTER)
+        tolerance = max(_TOLERANCE * np.asarray(penalty).min(), _JITTER)
         return solve(gram, target, penalty, ridge=self.setting.ridge + _JITTER, start=start, tolerance=tolerance)
 
     def _select(self, target: np.ndarray, penalty: float, largest: float) -> np.ndarray:

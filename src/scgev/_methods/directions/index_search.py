@@ -1,11 +1,12 @@
 """Choosing the features and the directions of the forward model, by Fisher scoring on a penalised deviance."""
 
+from itertools import count, islice
+
 import numpy as np
 
 from .elimination import eliminate
 from .multi_index import MultiIndex, Sample
 
-_MAX_STEPS = 12
 _N_ENTRANTS = 6
 _SETTLED = 1.0  # a smaller fall in deviance ends the search
 _TRIAL_STEPS = 2  # given to each start before the best is chosen
@@ -53,10 +54,10 @@ class Search:
             starts.append(self.improve(start, _TRIAL_STEPS))
         return min(starts, key=self.criterion)
 
-    def improve(self, model: MultiIndex, n_steps: int = _MAX_STEPS) -> MultiIndex:
-        """Take scoring steps, in each of which features may enter and leave."""
+    def improve(self, model: MultiIndex, n_steps: int | None = None) -> MultiIndex:
+        """Take scoring steps, in each of which features may enter and leave; by default until they gain nothing."""
         prices, limit = self.prices(model.rank), self.max_features
-        for _ in range(n_steps):
+        for _ in islice(count(), n_steps):
             entrants = _largest(model.score_statistics() - prices, _N_ENTRANTS, model.features)
             better = self._step(model, entrants, prices, limit) or self._step(model, entrants[:0], 0 * prices, limit)
             if better is None:
@@ -102,10 +103,10 @@ class Search:
         return pool, [whitening @ v for v in (interaction, bend_axes[:, np.abs(bends).argmax()], x @ pulls[-1])]
 
 
-def _largest(statistics: np.ndarray, count: int, excluded: np.ndarray) -> np.ndarray:
+def _largest(statistics: np.ndarray, size: int, excluded: np.ndarray) -> np.ndarray:
     statistics[excluded] = -np.inf
-    count = min(count, len(statistics) - len(excluded))
-    return np.argpartition(-statistics, count - 1)[:count]
+    size = min(size, len(statistics) - len(excluded))
+    return np.argpartition(-statistics, size - 1)[:size]
 
 
 def _padded(directions: np.ndarray, n_rows: int) -> np.ndarray:

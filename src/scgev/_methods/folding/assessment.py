@@ -88,5 +88,7 @@ def _calibrated(design: Design, coded: np.ndarray, observed: np.ndarray, predict
 
 def _features(folding: Folding, is_linear: bool) -> Matrix:
     """Return the standardised entries, and for a method that looks beyond the mean also their squares."""
-    entries = folding.training.data.X.reshape(len(folding.training.scores), -1).astype(np.float32)
-    return Matrix(entries, "cpu").standardized(None, entries.std(axis=0)) if is_linear else with_squares(entries)
+    entries = folding.training.data.X.reshape(len(folding.training.scores), -1).astype(np.float32, copy=False)
+    if not is_linear:
+        return with_squares(entries)
+    return Matrix(entries * reciprocal(entries.std(axis=0)).astype(np.float32), "cpu")

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ..._linalg import reciprocal
+from ..._linalg import map_in_threads, reciprocal
 from ..._validate.design import Design
 from ..._validate.feature_tests import Associations, across_samples, outcome_of
 from ..._validate.sample_moments import unit_means
@@ -16,12 +16,15 @@ def log_counts(counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     A size is the median ratio to the geometric mean (Anders and Huber 2010). The total would not do: where some
     features rise, all the others would seem to fall.
     """
-    sizes, logs = counts.sum(axis=1, dtype=float), np.log(counts + _PSEUDO_COUNT)
-    plenty = np.median(counts, axis=0)
+    sizes, ordered = counts.sum(axis=1, dtype=float), np.sort(counts.T.astype(np.float32, order="C"))
+    plenty = (
+        ordered[:, len(counts) // 2] + ordered[:, (len(counts) - 1) // 2]
+    ) / 2  # several times as fast as np.median
     # A median of small counts follows the pseudo-count and not the size.
     steady = (plenty >= min(5, np.quantile(plenty, 0.9))) & (plenty > 0)
     if steady.sum() > 2:
-        sizes = np.exp(np.median(logs[:, steady] - logs[:, steady].mean(axis=0), axis=1))
+        logs = np.log(counts.compress(steady, axis=1) + _PSEUDO_COUNT)
+        sizes = np.exp(np.median(logs - logs.mean(axis=0), axis=1))
     sizes = np.where(sizes > 0, sizes, 1) / np.exp(np.log(sizes[sizes > 0]).mean() if sizes.any() else 0)
     return np.log2(counts / sizes[:, None] + _PSEUDO_COUNT), sizes
 
@@ -42,11 +45,13 @@ def gene_tests(
     design: Design, values: np.ndarray, observed: np.ndarray, n_cells: np.ndarray | None, parts: np.ndarray | None
 ) -> Associations:
     """Test samples x groups x genes values. With `parts`, each gene's modality, they are counts, sized part by part."""
-    tests = []
-    for group in (groups := np.flatnonzero(observed.any(axis=0))):
+
+    def test(group: int) -> Associations:
         rows = np.flatnonzero(observed[:, group])
         own, sizes = values[rows, group].astype(float), np.ones(len(rows)) if n_cells is None else n_cells[rows, group]
         for part in np.unique(parts)[::-1] if parts is not None else ():
-            own[:, parts == part], sizes = log_counts(own[:, parts == part])
-        tests.append(across_rows(design, rows, own, sizes))
-    return Associations.joined(tests, group=groups)
+            own[:, parts == part], sizes = log_counts(own.compress(parts == part, axis=1))
+        return across_rows(design, rows, own, sizes)
+
+    groups = np.flatnonzero(observed.any(axis=0))
+    return Associations.joined(list(map_in_threads(test, groups.tolist())), group=groups)

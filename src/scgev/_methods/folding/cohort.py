@@ -4,9 +4,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..._linalg import reciprocal
+from ..._linalg import map_in_threads, reciprocal
 from ..._linalg.covariates import residualize
 from ..._validate.design import Design
+
+_MIN_ENTRIES_FOR_THREADS = 2**16
 
 
 @dataclass
@@ -27,22 +29,32 @@ class Standardized:
     column_factor: np.ndarray
 
 
-def standardize(cohort: Cohort, train: np.ndarray) -> Standardized:
+def standardize(cohort: Cohort, train: np.ndarray, dtype: type = np.float64) -> Standardized:
     """Scale whole rows and whole columns only, since a scale for each entry would break the Kronecker structure."""
-    X, variance = np.zeros(cohort.X.shape), np.zeros(cohort.X.shape[1:])
-    for row, observed in enumerate(cohort.observed.T):
-        if (known := observed & train).any():
-            values = cohort.X[:, row]
-            residuals = residualize(values - values[known][0].astype(float), cohort.design.basis, known)
-            variance[row] = np.square(residuals[known]).mean(axis=0)
-            variance[row, variance[row] < 1e-10 * values[known].var(axis=0)] = 0  # the covariates explain it
-            X[observed, row] = residuals[observed] * (variance[row] > 0)
+    X: np.ndarray = np.zeros(cohort.X.shape, dtype)
+    variance = np.zeros(cohort.X.shape[1:])
+    basis, negligible = cohort.design.basis, 1e-10 if dtype is np.float64 else 1e-8
+
+    def centre(row: int) -> None:
+        if (known := (observed := cohort.observed[:, row]) & train).any():
+            values = np.subtract(cohort.X[:, row], cohort.X[known.argmax(), row], dtype=dtype)
+            residuals = residualize(values[observed], basis[observed], known[observed], dtype)
+            variance[row] = _mean_squares(residuals[known[observed]])
+            variance[row] *= variance[row] > negligible * _mean_squares(values[known])  # or the covariates explain it
+            X[observed, row] = residuals * (variance[row] > 0)
+
+    list(map_in_threads(centre, range(len(variance)), worthwhile=X[:, 0].size >= _MIN_ENTRIES_FOR_THREADS))
     row_precision = np.ones(len(variance))
+    n_rows, n_columns = (max(1, int(variance.any(axis=axis).sum())) for axis in (1, 0))
     for _ in range(20):
-        column_precision = reciprocal(row_precision @ variance / max(1, int(variance.any(axis=1).sum())))
-        row_precision = reciprocal(variance @ column_precision / max(1, int(variance.any(axis=0).sum())))
-    X *= np.sqrt(np.outer(row_precision, column_precision))
+        column_precision = reciprocal(row_precision @ variance / n_rows)
+        row_precision = reciprocal(variance @ column_precision / n_columns)
+    X *= np.outer(np.sqrt(row_precision), np.sqrt(column_precision)).astype(dtype)
     return Standardized(X, np.sqrt(row_precision), np.sqrt(column_precision))
+
+
+def _mean_squares(values: np.ndarray) -> np.ndarray:
+    return np.einsum("ij,ij->j", values, values) / len(values)
 
 
 def borrow_missing_rows(X: np.ndarray, observed: np.ndarray, folds: np.ndarray, rng: np.random.Generator) -> None:

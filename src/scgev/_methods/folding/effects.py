@@ -44,7 +44,11 @@ def _held_out_row_scores(folding: Folding) -> np.ndarray:
     for split, fit in folding.by_fold():
         right = fit.right @ np.linalg.lstsq(fit.right, final, rcond=1e-6)[0]
         factor = split.data.row_factor
-        own[~split.train] = split.data.X[~split.train] @ right / np.where(factor > 0, factor, np.inf)[:, None]
+        own[~split.train] = (
+            split.data.X[~split.train]
+            @ right.astype(split.data.X.dtype)
+            / np.where(factor > 0, factor, np.inf)[:, None]
+        )
     return own
 
 

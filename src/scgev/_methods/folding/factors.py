@@ -24,7 +24,7 @@ class Factors:
 
     def scores(self, samples: np.ndarray) -> np.ndarray:
         """``A'XB`` of each sample, flattened row by row."""
-        return (self.left.T @ (samples @ self.right)).reshape(len(samples), -1)
+        return (self.left.T @ (samples @ self.right.astype(samples.dtype))).reshape(len(samples), -1)
 
 
 def settled(objective: list[float]) -> bool:
@@ -43,9 +43,9 @@ def eigenvectors(symmetric: np.ndarray) -> np.ndarray:
 
 def spectrum(symmetric: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Return the eigenvalues that are not zero, falling, and their vectors; always at least one."""
-    values, vectors = np.linalg.eigh(symmetric)
+    values, vectors = np.linalg.eigh(symmetric.astype(float))
     values, vectors = values[::-1], vectors[:, ::-1]
-    rank = max(1, np.count_nonzero(values > _NEGLIGIBLE * values[0]))
+    rank = max(1, np.count_nonzero(values > max(_NEGLIGIBLE, np.finfo(symmetric.dtype).eps) * values[0]))
     return np.maximum(values[:rank], np.finfo(np.float32).tiny), vectors[:, :rank]
 
 
@@ -56,7 +56,7 @@ class RowSpace:
         self._wide_rows = rows if len(rows) < rows.shape[1] else None
         if self._wide_rows is None:
             self.energy, self._axes = spectrum(rows.T @ rows)
-            self.coordinates = rows @ self._axes
+            self.coordinates = rows @ self._axes.astype(rows.dtype)
         else:
             self.energy, vectors = spectrum(rows @ rows.T)
             self._axes = vectors / np.sqrt(self.energy)
@@ -66,7 +66,7 @@ class RowSpace:
         """Express directions, one a row, in the matrix's own columns."""
         if self._wide_rows is None:
             return coordinates @ self._axes[columns].T
-        return coordinates @ self._axes.T @ self._wide_rows[:, columns]
+        return ((coordinates @ self._axes.T).astype(self._wide_rows.dtype) @ self._wide_rows[:, columns]).astype(float)
 
 
 def row_energy(matrices: np.ndarray) -> np.ndarray:

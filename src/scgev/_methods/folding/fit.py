@@ -61,7 +61,7 @@ def fold(cohort: Cohort, options: Options, rng: np.random.Generator, *, validate
 def _normalized(fit: Factors, training: Training, response: np.ndarray) -> Factors:
     """Give A columns of length 1, and each column's strongest score variance 1 and a rise with the response."""
     left = fit.left / np.linalg.norm(fit.left, axis=0) * leading_signs(fit.left)
-    scores = left.T @ (training.data.X @ fit.right)
+    scores = left.T @ (training.data.X @ fit.right.astype(training.data.X.dtype))
     spread = scores.std(axis=0)
     strongest = scores[:, spread.argmax(axis=0), np.arange(scores.shape[2])]
     trend = correlate(response, strongest)

@@ -41,7 +41,7 @@ def correlations(folding: Folding, observed: np.ndarray) -> tuple[np.ndarray, np
     )
 
     def side(matrices: np.ndarray, own: np.ndarray, other: np.ndarray) -> np.ndarray:
-        folded = matrices @ other
+        folded = (matrices @ other.astype(matrices.dtype)).astype(float)
         scores = own.T @ folded
         partners = scores.var(axis=0).argmax(axis=1)
         return np.column_stack([correlate(scores[:, k, j], folded[:, :, j]) for k, j in enumerate(partners)])

@@ -21,10 +21,11 @@ class Axes:
     def __init__(self, samples: np.ndarray) -> None:
         n, p, q = samples.shape
         self.rows = samples.reshape(n * p, q)
-        self.left_variance, self.left = np.linalg.eigh(row_energy(samples) / (n * q))
         self.right = RowSpace(self.rows)
+        coordinates = self.right.coordinates.reshape(n, p, -1).astype(float, copy=False)
+        self.left_variance, self.left = np.linalg.eigh(row_energy(coordinates) / (n * q))
         self.right_variance = self.right.energy / (n * p)
-        self.rotated = self.left.T @ self.right.coordinates.reshape(n, p, -1)
+        self.rotated = self.left.T @ coordinates
 
 
 class SeparableCovariance:
@@ -59,7 +60,7 @@ class SeparableCovariance:
         return Factors(self._axes.left / self._left_sd @ fit.left, right, fit.objective)
 
     def _sparse_step(self, columns: np.ndarray, penalty: float, tolerance: float) -> RightStep:
-        rows = self._axes.rows[:, columns]
+        rows = self._axes.rows[:, columns].astype(float)
         gram = (1 - self._shrinkage) / len(rows) * (rows.T @ rows) + (self._shrinkage + JITTER) * np.eye(len(columns))
         right = None
 
