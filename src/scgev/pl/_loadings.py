@@ -61,9 +61,11 @@ def loadings(
     if patches and table["importance"].any():
         return finish(_by_patch(table, patches, component, n_features, ax), show)
     table = table.query("importance > 0").head(n_features).sort_values(weight)
-    ax = ax or plt.subplots(figsize=(5, 1.2 + 0.22 * max(len(table), 5)), layout="constrained")[1]
+    names = list(map(as_label, _names(table)))
+    size = 4.4 + 0.07 * max(map(len, names), default=0), 1.2 + 0.22 * max(len(table), 5)
+    ax = ax or plt.subplots(figsize=size, layout="constrained")[1]
     bars = ax.barh(np.arange(len(table)), table[weight], color=np.where(table[weight] > 0, "#c2452d", "#2b6ca3"))
-    ax.set_yticks(range(len(table)), list(map(as_label, _names(table))), fontsize="small")
+    ax.set_yticks(range(len(table)), names, fontsize="small")
     ax.locator_params(axis="x", nbins=5)
     ax.set_xlabel(f"standardised weight on component {component}")
     ax.axvline(0, color="black", linewidth=0.8)

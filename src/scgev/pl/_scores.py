@@ -120,14 +120,12 @@ def _read_color(data: Data, key: str, fit: Fit) -> pd.Series:
     if not has_column(data, key) and (values := read_feature(data, key, fit)) is not None:
         return pd.Series(values, name=key)
     column = read_column(data, key)
-    are_classes = key == fit["params"].get("response") and fit["params"].get("response_kind") == "nominal"
-    return (
-        column.astype("category")
-        if are_classes
-        or (column.dtype.kind in "iu" and column.nunique() <= _FEW_VALUES)
-        or (column.dtype.kind in "iu" and role_of(key) in ("type", "cluster", *SAMPLE_ROLES))
-        else column
-    )
+    if key == fit["params"].get("response"):
+        are_classes = fit["params"].get("response_kind") == "nominal"
+    else:
+        is_a_name = role_of(key) in ("type", "cluster", *SAMPLE_ROLES)
+        are_classes = column.dtype.kind in "iu" and (is_a_name or column.nunique() <= _FEW_VALUES)
+    return column.astype("category") if are_classes else column
 
 
 def _is_numeric(column: pd.Series) -> bool:

@@ -60,7 +60,7 @@ def trends(
         The features to show. By default those that go most with the response, for each class in turn, or with the
         score.
     n_features
-        How many to choose: by default 30 for a heatmap, 15 for that of each patch, and 6 for curves.
+        How many to choose: by default 6 for curves, and for a heatmap 30, or 15 a patch, but at least one a class.
     component
         Go along this score, counted from 1, and not along the response. For CCA the default is the first.
     kind
@@ -84,10 +84,11 @@ def trends(
     check_choice("kind", kind, tuple(_DEFAULT_FEATURES))
     fit = read_fit(data, key, methods=GEV_METHODS)
     patches = patches_of(fit)
-    n_features = _DEFAULT_FEATURES[kind][bool(patches)] if n_features is None else n_features
-    check_count("n_features", n_features, 1)
     component = component or (1 if fit["method"] == "gev_cca" else None)
     along, levels, label = _read_axis(data, fit, component)
+    if n_features is None:
+        n_features = max(_DEFAULT_FEATURES[kind][bool(patches)], len(levels) * (kind == "heatmap"))
+    check_count("n_features", n_features, 1)
     members = read_column(data, f"{fit['key']}_patch").astype(str).to_numpy() if patches else None
     panels = []
     for patch in [*patches] if patches else (None,):
