@@ -74,9 +74,12 @@ def test_every_plot_under_the_preview_of_scanpy_2():
         BY_KEY[key].run(adata)
     donors = scgev.pp.pseudobulk(scgev.datasets.simulate_cohort(), "donor", "cell_type")
     scgev.tl.dimension_folding(donors, "condition")
+    scgev.pp.feature_graph(adata, tss=pd.DataFrame({"gene": adata.var_names[:1], "chrom": "chr1", "tss": 10_000}))
+    scgev.tl.links(adata)
     with sc.settings.preset.override(sc.Preset.ScanpyV2Preview):
         table = scgev.metrics.benchmark(adata, "X_scjegnn", label_key="mouse", panel=False)
         inputs = {"benchmark": [table], "folding": [donors], "integration": [adata], "training": [adata]}
+        inputs["links"] = [adata, adata.var_names[0]]
         for name in scgev.pl.__all__:
             assert getattr(scgev.pl, name)(*inputs.get(name, [adata, "gev_lda"]), show=False).axes
 
