@@ -93,12 +93,12 @@ def peers():
     return pd.Series(rows, name="FD²").rename_axis(["d", "n", "replicates", "method"]).to_frame()
 
 
-def shared_correlation(X, Y, weights):
-    """Return the mean correlation of the pairs, each net of the earlier ones, so that a repeated pair earns nothing."""
-    bases = []
+def shared_correlation(X, Y, weights, depth=None):
+    """Return the mean correlation of the pairs, each net of `depth` and of the earlier ones, which earn nothing."""
+    bases, known = [], np.ones((len(X), 1)) if depth is None else depth
     for Z, own in zip((X, Y), weights, strict=True):
-        basis, triangle = np.linalg.qr((Z - Z.mean(axis=0)) @ own)
-        bases.append(basis * np.sign(triangle.diagonal()))
+        basis, triangle = np.linalg.qr(np.hstack([known, Z @ own]))
+        bases.append((basis * np.sign(triangle.diagonal()))[:, known.shape[1] :])
     return (bases[0] * bases[1]).sum(axis=0).mean()
 
 
@@ -114,7 +114,10 @@ def real():
         ("liu_covid_cite", True, 1),
     ):
         matrices = [adata.X for adata in mudata.read_h5mu(DATA / f"{name}.h5mu").mod.values()][:2]
+        depth = np.ones((matrices[0].shape[0], 1))
         if are_counts:
+            logs = [np.log1p(sparse.csr_array(own).sum(axis=1))[:, None] for own in matrices]
+            depth = np.hstack([depth, *logs, *np.square(logs)])
             matrices = [np.log1p(1e4 * normalize(sparse.csr_array(own), "l1").toarray()) for own in matrices]
         for seed in range(FIRST_SEED, FIRST_SEED + repeats):
             order = np.random.default_rng(seed).permutation(len(matrices[0]))[:3000]
@@ -123,8 +126,9 @@ def real():
             for label, method in methods.items():
                 weights = method(X[train], Y[train], 3)
                 n_selected = sum(own.any(axis=1).sum() for own in weights)
-                rows.append((name, label, shared_correlation(X[test], Y[test], weights), n_selected))
-    table = pd.DataFrame(rows, columns=["data", "method", "test correlation", "features"])
+                scores = [shared_correlation(X[test], Y[test], weights, own) for own in (None, depth[test])]
+                rows.append((name, label, *scores, n_selected))
+    table = pd.DataFrame(rows, columns=["data", "method", "test correlation", "net of depth", "features"])
     return table.groupby(["data", "method"], sort=False).mean()
 
 

@@ -181,6 +181,7 @@ def test_covid_severity_is_carried_by_monocytes(shared_data):
     assert scgev.get.loadings(donors, of="groups").index[0] == "Mono_Classical"
 
 
+@pytest.mark.filterwarnings("ignore:Nothing was found")
 def test_the_paths_for_large_input_give_the_same_fit(monkeypatch):
     donors = scgev.pp.pseudobulk(scgev.datasets.simulate_cohort(n_donors=12), "donor", "cell_type")
     expected = scgev.tl.dimension_folding(donors, "condition", copy=True)
