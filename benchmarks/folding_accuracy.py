@@ -124,8 +124,8 @@ def liu():
             for column, (tool, reference, query) in enumerate(cases):
                 tool(reference, "condition", sample_key="donor", key_added="fit")
                 scgev.tl.project(query, reference, "fit")
-                confidence = query.obs["fit_confidence"].to_numpy(float)
-                chance.iloc[test, column] = np.where(query.obs["fit_pred"] == "Severe", confidence, 1 - confidence)
+                confidence = query.obs["fit_confidence"].to_numpy(float).clip(min=1e-9)
+                chance.iloc[test, column] = (1 + np.where(query.obs["fit_pred"] == "Severe", 1, -1) * confidence) / 2
             model = make_pipeline(StandardScaler(), LogisticRegression()).fit(counts[train], severe[train])
             chance.iloc[test, -1] = model.predict_proba(counts[test])[:, 1]
         for name, own in chance.items():
