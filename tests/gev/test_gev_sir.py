@@ -217,3 +217,9 @@ def test_cd34_is_predicted_in_paul15(shared_data):
     assert scgev.get.summary(adata)["held_out_r2"] > 0.43
     assert scgev.get.summary(adata)["held_out"] == "batch"
     assert "Car1" in scgev.get.loadings(adata, component=1).index[:10]
+
+
+def test_correlated_features_that_share_a_signal_are_all_kept():
+    adata = scgev.datasets.simulate_sir(500, 1000, model=2, categorical=True, rng=1000)
+    scgev.tl.gev_sir(adata, "y", n_comps=2)
+    assert adata.varm["gev_sir"][adata.varm["truth"].any(axis=1)].all()

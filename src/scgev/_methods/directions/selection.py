@@ -18,6 +18,7 @@ from .settings import Settings
 _GRID = np.geomspace(1, 0.005, 36)  # of the largest penalty
 _REWEIGHTED_GRID = np.geomspace(2, 0.005, 8)  # of the path's best penalty
 _RELAXED_GRID = np.array([0.5, 0.2, 0.0])  # of a solution's own penalty
+_SCREENED_SIZES = np.array([1, 2, 3, 4, 5, 6, 7, 8, 10, 12, 15, 19, 24, 30])
 _PATIENCE = 3  # penalties past the least error at which the path stops
 _FEATURE_PRICE = 0.1  # a fit with as many features as cells must lower the error by this share
 _MAX_GREEDY = 150  # the largest panel that is also picked one feature at a time
@@ -58,7 +59,7 @@ class Selection:
         self.curves: list[Curve] = []
 
     def families(self, best: Callable[[], Choice]) -> Iterator[Family[Choice]]:
-        """Yield the path, then with tuning the reweighted, the greedy and the relaxed solutions."""
+        """Yield the path, then with tuning the reweighted, screened, greedy and relaxed solutions."""
         settings, grid = self.settings, self.problem.largest_penalty(self.splits[0]) * _GRID
         if settings.penalty is not None:
             grid = np.r_[grid[grid > settings.penalty], settings.penalty]
@@ -75,6 +76,8 @@ class Selection:
         lengths = np.linalg.norm(pilot, axis=-1)
         factors = (lengths.max(axis=1, keepdims=True) * reciprocal(lengths)) ** 1.5  # the adaptive lasso
         yield self._within("reweighted", pilot, penalty * _REWEIGHTED_GRID, factors, best())
+        if settings.group and settings.loss == "squared":
+            yield self._family("screened", np.zeros(len(screened := self._screened())), screened, best())
         if settings.max_features is not None and self.budget.limits.min() < min(count_features(pilot[0]), _MAX_GREEDY):
             yield self._within("greedy", self._greedy(pilot), np.array([penalty, 0]), np.ones(lengths.shape), best())
         if (choice := best()).weights[0].any() and choice.penalty > 0:
@@ -90,6 +93,22 @@ class Selection:
             if len(path) > max(int(np.argmin(np.mean(errors, axis=1))) + _PATIENCE, 2 * _PATIENCE):
                 break
         return np.array([widened(own, len(self.splits[0].moments.working)) for own in path]), np.array(errors)
+
+    def _screened(self) -> np.ndarray:
+        """Fit the few features that are strongest alone, with no penalty. Of correlated ones the path keeps only some.
+
+        Without this, the error on the thesis's categorical model 2 triples.
+        """
+        working = self.splits[0].moments.working
+        sizes = _SCREENED_SIZES[min(len(working), self.budget.limits.sum()) >= _SCREENED_SIZES]
+        weights = np.zeros((len(sizes), len(self.splits), len(working), len(self.problem.emphasis)))
+        for s, split in enumerate(self.splits):
+            target = self.problem.target(split, working)
+            rows = np.argsort(-self.problem.strength(target))[: sizes.max(initial=0)]
+            gram = submatrix(split.gram, rows) + 3 * self.problem.ridge * np.eye(len(rows))
+            for own, size in zip(weights[:, s], sizes, strict=True):
+                own[rows[:size]] = np.linalg.solve(gram[:size, :size], target[rows[:size]])
+        return weights
 
     def _greedy(self, pilot: np.ndarray) -> np.ndarray:
         """Pick a panel from the pilot's features one by one, which wastes no place on a redundant feature."""
