@@ -106,8 +106,9 @@ def test_shuffled_labels_are_not_supported(small):
     assert not scgev.get.summary(small)["supported"]
 
 
-@pytest.mark.parametrize("modalities", [("rna", "atac"), ("rna",)])
-def test_a_new_batch_is_mapped_among_the_reference(fitted, reference, modalities):
+@pytest.mark.parametrize(("modalities", "n_senders"), [(("rna", "atac"), 4096), (("rna",), 4096), (("rna",), 140)])
+def test_a_new_batch_is_mapped_among_the_reference(fitted, reference, modalities, n_senders, monkeypatch):
+    monkeypatch.setattr("scgev._embed.model._SENDERS", n_senders)
     query = subset(fitted, **dict.fromkeys(modalities, fitted.obs["hidden"]))
     scgev.tl.project(query, reference)
     assert accuracy(query) > accuracy(fitted) - 0.05

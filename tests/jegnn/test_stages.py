@@ -11,7 +11,7 @@ import torch
 from numpy.testing import assert_allclose
 from scipy import sparse
 from sklearn.linear_model import LinearRegression
-from sklearn.neighbors import kneighbors_graph
+from sklearn.neighbors import NearestNeighbors, kneighbors_graph
 from sklearn.preprocessing import normalize
 
 from scgev import _embed
@@ -113,6 +113,20 @@ def test_cell_edges_average_cosine_neighbours_and_the_users_graph(rng):
     )
 
 
+def test_cell_edges_can_come_from_a_few_senders(rng):
+    points, senders = rng.normal(size=(60, 7)).astype(np.float32), rng.permutation(60)[:20]
+    expected = np.zeros((60, 60))
+    expected[:, senders] = NearestNeighbors(metric="cosine").fit(points[senders]).kneighbors_graph(points).toarray() / 5
+    edges = cell_edges(torch.tensor(points), replace(ORIGINAL, n_neighbors=5), None, senders)
+    assert_allclose(edges.toarray(), expected, atol=1e-6)
+
+
+def test_layers_without_edges_are_those_with_edges_of_no_weight(features):
+    settings, send = _embed.Settings(neighbor_weight=0), _embed.choose_backend("torch", "cpu", CPU)
+    layers = convolve(features, cell_edges(features, settings, None), settings, send)[0]
+    assert_allclose(convolve(features, None, settings, send)[0], layers, atol=1e-6)
+
+
 def test_a_broken_dgl_names_the_command_that_installs_it(monkeypatch):
     monkeypatch.setitem(sys.modules, "dgl", None)
     with pytest.raises(ImportError, match=re.escape(f"--target {sysconfig.get_path('platlib')} dgl==1.1.3")):
@@ -159,14 +173,18 @@ def test_a_query_moves_onto_the_reference_which_stays(rng):
     assert (moved[500:].mean(0) - moved[:500].mean(0)).abs().mean() < 0.1
 
 
-def test_the_cycle_gets_the_share_of_variance_asked_for(rng):
+@pytest.mark.parametrize("n_batches", [1, 10])
+def test_the_cycle_gets_the_share_of_variance_asked_for(rng, n_batches):
     cycle = rng.normal(size=(500, 2))
     columns = np.c_[rng.normal(size=(500, 5)) + 0.4 * cycle[:, [0, 0, 0, 1, 1]], rng.normal(size=(500, 3)), cycle]
     columns -= columns.mean(axis=0)
-    wanted = CycleShare(np.arange(500), np.zeros(500, int), cycle, 0.1)
+    batches = np.arange(500) % n_batches
+    wanted = CycleShare(np.arange(500), batches, cycle, 0.2)
     axes = with_cycle_share(torch.tensor(columns).float(), torch.eye(10), wanted).numpy()
 
-    def share(values):
-        return LinearRegression().fit(cycle, values).predict(cycle).var(axis=0).sum() / values.var(axis=0).sum()
-
-    assert share(columns @ axes) == pytest.approx(0.1, rel=0.02)
+    explained = total = 0
+    for batch in range(n_batches):
+        scores, values = cycle[batches == batch], columns[batches == batch] @ axes
+        explained += LinearRegression().fit(scores, values).predict(scores).var(axis=0).sum()
+        total += values.var(axis=0).sum()
+    assert explained / total == pytest.approx(0.2, rel=0.02)

@@ -41,6 +41,11 @@ def choose_backend(name: str, requested: str | torch.device, device: torch.devic
     return partial(_send_in_dgl, device)
 
 
+def cells_at_once(device: torch.device) -> int:
+    """Return how many cells' states stay in a processor's cache, or keep a card busy."""
+    return 2**11 if device.type == "cpu" else 2**17
+
+
 def in_float64(send: Backend) -> Backend:
     """Sum in float64 and round once, so that the order of the sum, which each backend chooses, leaves no trace."""
 

@@ -52,8 +52,8 @@ def correct(
 
 
 def _batch_means(values: Tensor, batches: np.ndarray) -> np.ndarray:
-    members = sparse.csr_array((1 / np.bincount(batches)[batches], (batches, np.arange(len(batches)))))
-    return members @ values.cpu().numpy()
+    members = sparse.csc_array((np.ones(len(batches), np.float32), batches, np.arange(len(batches) + 1)))
+    return members @ values.cpu().numpy() / np.bincount(batches)[:, None]
 
 
 def _directions(means: np.ndarray, sizes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -25,13 +25,20 @@ class ComponentNodes:
     states: Tensor
 
 
-def cell_edges(features: Tensor, settings: Settings, adjacency: sparse.csr_array | None) -> sparse.csr_array | None:
-    """Link each cell to its nearest neighbours and its neighbours in ``adjacency``, with weights that sum to 1."""
+def cell_edges(
+    features: Tensor, settings: Settings, adjacency: sparse.csr_array | None, senders: np.ndarray | None = None
+) -> sparse.csr_array | None:
+    """Link each cell to its nearest neighbours and its neighbours in ``adjacency``, with weights that sum to 1.
+
+    The nearest are sought among the ``senders``, or all other cells.
+    """
     n_cells, k = len(features), min(settings.n_neighbors, len(features) // 4)
     graphs = [] if adjacency is None else [_row_normalized(adjacency)]
     if k:
-        points = leading_components(normalize(features), settings.n_search_axes)
-        nearest, distances = nearest_neighbors(points.cpu().numpy(), k + settings.fading_edges, device=features.device)
+        points = leading_components(normalize(features), settings.n_search_axes).cpu().numpy()
+        among, queries = (points, None) if senders is None else (points[senders], points)
+        nearest, distances = nearest_neighbors(among, k + settings.fading_edges, queries, device=features.device)
+        nearest = nearest if senders is None else senders[nearest]
         # A weight that fades to nothing at the next neighbour keeps rounding from switching an edge on or off.
         weights = (distances[:, k:] - distances[:, :k] + 1e-6) if settings.fading_edges else np.ones((n_cells, k))
         edges = weights.ravel(), nearest[:, :k].ravel(), np.arange(n_cells + 1) * k
@@ -66,6 +73,8 @@ def convolve(
 
     ``features`` is what the cells receive from genes and peaks, or else the weights of their edges to component nodes.
     """
+    if settings.unit_length and neighbors is None and not settings.component_nodes:  # each layer is a multiple
+        return normalize(features).expand(N_LAYERS, -1, -1), None
     states: list[Tensor] = []
     if settings.component_nodes:
         # LSI weights are signed, so degrees add up absolute values.

@@ -28,6 +28,8 @@ from .settings import Settings
 from .training import Examples, train
 
 _MAX_ANCHORS = 10_000
+# In a large query, neighbours among this many cells average the noise away as well as the very nearest do.
+_SENDERS = 4096
 _UNSUPERVISED_AXES = 32
 # The probabilities of a classifier with this many examples count by half.
 _LABELS_FOR_HALF = 300
@@ -117,7 +119,7 @@ def fit_model(
     layers, nodes = _run_graph(corrected, cells.adjacency, settings, send)
     layer_scale, input_scale = _scales(layers, uncorrected, settings)
     examples = Examples(
-        layers.mul_(layer_scale),
+        layers.contiguous() if settings.unit_length else layers.mul_(layer_scale),
         uncorrected if settings.unit_length else uncorrected * input_scale,
         torch.tensor(labels, device=device),
         # Scores on a larger scale than scanpy's would drown the other losses.
@@ -174,8 +176,12 @@ def embed_query(cells: Cells, state: State, context: Context) -> Embedding:
         adjacency = sparse.block_diag([sparse.csr_array((n_anchors, n_anchors)), adjacency], "csr")
     if stored := state.component_nodes:
         nodes = ComponentNodes(**{name: torch.tensor(values, device=device) for name, values in stored.items()})
-    layers = _run_graph(joint, adjacency, settings, context.send, nodes)[0][:, n_anchors:].mul_(state.layer_scale)
-    inputs = uncorrected if settings.unit_length else uncorrected * state.input_scale
+    senders, n_senders = None, max(_SENDERS, 4 * settings.n_neighbors)
+    if nodes is None and len(joint) > 8 * n_senders:
+        senders = rng.choice(len(joint), n_senders, replace=False)
+    layers, inputs = _run_graph(joint, adjacency, settings, context.send, nodes, senders)[0][:, n_anchors:], uncorrected
+    if not settings.unit_length:
+        layers, inputs = layers.mul_(state.layer_scale), uncorrected * state.input_scale
     unrotated, probabilities = _represent(network, layers, inputs, batches, state.gains, state.type_counts)
     embedding = Embedding(_array(unrotated.sub_(center) @ axes), _array(uncorrected), _array(joint[n_anchors:]))
     if len(state.type_order) == 0:
@@ -209,9 +215,10 @@ def _run_graph(
     settings: Settings,
     send: Backend,
     frozen: ComponentNodes | None = None,
+    senders: np.ndarray | None = None,
 ) -> tuple[Tensor, ComponentNodes | None]:
     features = diffuse(features, adjacency, settings.diffusion_steps, send)
-    neighbors = cell_edges(features, settings, adjacency) if settings.neighbor_weight else None
+    neighbors = cell_edges(features, settings, adjacency, senders) if settings.neighbor_weight else None
     return convolve(features, neighbors, settings, send, frozen)
 
 

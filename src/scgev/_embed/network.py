@@ -6,12 +6,12 @@ from itertools import pairwise
 import torch
 from torch import Tensor, nn
 
+from .backends import cells_at_once
 from .graph import N_LAYERS
 from .settings import Settings
 
 # Cells of unit length are scaled up to this, so that the first layer starts in its working range.
 INPUT_LENGTH = 5.0
-_CELLS_AT_ONCE = 2**14
 _ACTIVATIONS = {"gelu": nn.GELU, "relu": nn.ReLU}
 
 
@@ -76,8 +76,9 @@ class Autoencoder(nn.Module):
         """Return the latent layer, and the last graph layer plus ``gains`` times what other modalities predict."""
         self.eval()
         latent, refined = layers.new_empty(len(uncorrected), self.n_latents), layers[-1].clone()
-        for start in range(0, len(uncorrected), _CELLS_AT_ONCE):
-            rows = slice(start, start + _CELLS_AT_ONCE)
+        step = cells_at_once(layers.device)
+        for start in range(0, len(uncorrected), step):
+            rows = slice(start, start + step)
             inputs = self.inputs(layers[:, rows], uncorrected[rows])
             latent[rows] = self.encode(inputs)
             for mask, gain in zip(self.masks, gains, strict=True):

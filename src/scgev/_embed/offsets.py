@@ -6,6 +6,7 @@ from torch import Tensor
 from torch.nn.functional import threshold
 
 from .axes import discounting
+from .backends import cells_at_once
 
 # Each round's number of clusters, as a share of the most. Coarse clusters span batches while those are still apart.
 ROUNDS = (0.25, 0.25, 0.25, 0.5, 0.5, 1.0, 1.0)
@@ -55,14 +56,16 @@ def remove_offsets(
     if len(sizes) == 1:
         return features
     # Sorted by batch, each batch's rows are a view.
-    features, places = features[order], np.argsort(order)
+    features, places = features.index_select(0, torch.as_tensor(order, device=features.device)), np.argsort(order)
     sample = rng.permutation(places)[:CELLS_FOR_CLUSTERS]
     most = count_clusters(len(features))
     center = features.mean(dim=0)
     means = torch.stack([(own.mean(dim=0) - center) / (1 + _PRIOR_CELLS / len(own)) for own in features.split(sizes)])
     # The first round discounts the directions in which the batches' means differ.
     metric = discounting(first_discount * means.T @ means / len(means), _variance(features[sample]))
-    corrected, weights = features, features[sample, :0]
+    # Every round writes into the same two arrays, since fresh memory would cost more than the products.
+    corrected, weights, room = features.clone(), features[sample, :0], features.new_empty(len(features) * int(most))
+    squares = _column_squares(features)
     if start_in_first:
         metric = torch.eye(len(metric), device=metric.device)
     for number, share in enumerate(rounds, 1):
@@ -73,15 +76,26 @@ def remove_offsets(
         centroids = _centroids(points / length, weights, max(1, int(share * most)), temperature)
         # The centroids are mapped back, which spares mapping every cell.
         directions = metric @ centroids.T / length
-        membership = _membership(corrected, directions, center @ directions + _half_squares(centroids), temperature)
+        thresholds, shape = center @ directions + _half_squares(centroids), (len(features), len(centroids))
+        membership = _membership(
+            corrected, directions, thresholds, temperature, room[: shape[0] * shape[1]].view(shape)
+        )
         # Earlier rounds only improve the clusters; the last removes what the one before it left.
-        start = corrected if number == len(rounds) else features
-        corrected = _subtract_offsets(start, membership, sizes, onto_first)
+        start, squares = (corrected, _column_squares(corrected)) if number == len(rounds) else (features, squares)
+        offsets = _fit_offsets(start, squares, membership, sizes, onto_first)
+        for own, shares, offset, out in zip(
+            start.split(sizes), membership.split(sizes), offsets, corrected.split(sizes), strict=True
+        ):
+            torch.addmm(own, shares, offset, alpha=-1, out=out)
         weights, sampled = membership[sample], corrected[sample]
         fitted = weights @ cluster_means(weights, sampled)
         residuals = features[sample] - fitted
         metric = discounting(residuals.T @ residuals / len(sample), _variance(sampled - fitted))
-    return corrected[places]
+    return torch.index_select(corrected, 0, torch.as_tensor(places, device=features.device), out=features)
+
+
+def _column_squares(values: Tensor) -> Tensor:
+    return torch.stack([own.square().sum(dim=0) for own in values.split(cells_at_once(values.device))]).sum(dim=0)
 
 
 def _variance(values: Tensor) -> Tensor:
@@ -92,11 +106,16 @@ def _half_squares(centroids: Tensor) -> Tensor:
     return centroids.square().sum(dim=1) / 2
 
 
-def _membership(points: Tensor, directions: Tensor, thresholds: Tensor, temperature: float) -> Tensor:
-    similarity = torch.addmm(thresholds, points, directions, beta=-1 / temperature, alpha=1 / temperature)
-    # Denormal numbers would slow the exponential and every later product.
-    similarity.sub_(similarity.amax(dim=1, keepdim=True)).clamp_(min=-30)
-    return threshold(similarity.softmax(dim=1), _TINY, 0, inplace=True)
+def _membership(
+    points: Tensor, directions: Tensor, thresholds: Tensor, temperature: float, out: Tensor | None = None
+) -> Tensor:
+    out, step = points.new_empty(len(points), len(thresholds)) if out is None else out, cells_at_once(points.device)
+    for own, shares in zip(points.split(step), out.split(step), strict=True):
+        similarity = torch.addmm(thresholds, own, directions, beta=-1 / temperature, alpha=1 / temperature)
+        # Denormal numbers would slow the exponential and every later product.
+        similarity.sub_(similarity.amax(dim=1, keepdim=True)).clamp_(min=-30)
+        threshold(torch.softmax(similarity, 1, out=shares), _TINY, 0, inplace=True)
+    return out
 
 
 def cluster_means(membership: Tensor, points: Tensor) -> Tensor:
@@ -112,11 +131,11 @@ def _centroids(points: Tensor, previous: Tensor, n_clusters: int, temperature: f
     return centroids
 
 
-def _subtract_offsets(features: Tensor, membership: Tensor, sizes: list[int], onto_first: bool) -> Tensor:
+def _fit_offsets(features: Tensor, squares: Tensor, membership: Tensor, sizes: list[int], onto_first: bool) -> Tensor:
     """Fit ``mean[batch, cluster] = center[cluster] + shift[batch] + interaction``, shrinking the last two."""
     by_batch = list(zip(membership.split(sizes), features.split(sizes), strict=True))
     counts = torch.stack([weights.sum(dim=0) for weights, _ in by_batch])[..., None]
-    means = torch.stack([cluster_means(weights, own) for weights, own in by_batch])
+    means = torch.stack([weights.T @ own for weights, own in by_batch]) / (counts + _TINY)
     trust = counts / (counts + _PRIOR_CELLS)
     batch_share = counts.sum(dim=1, keepdim=True) / len(features)
     shift = torch.zeros_like(means[:, :1])
@@ -126,7 +145,7 @@ def _subtract_offsets(features: Tensor, membership: Tensor, sizes: list[int], on
         shift -= (batch_share * shift).sum(dim=0)
     interactions = means - shift - centers
     # Along each component, an interaction is believed as far as interactions there exceed their sampling noise.
-    within = (features.square().sum(dim=0) - (counts * means.square()).sum(dim=(0, 1))).clamp(min=0)
+    within = (squares - (counts * means.square()).sum(dim=(0, 1))).clamp(min=0)
     between = counts * (counts * interactions.square()).sum(dim=(0, 1))
     interactions *= between / (between + within + _TINY)
     if onto_first:
@@ -135,9 +154,4 @@ def _subtract_offsets(features: Tensor, membership: Tensor, sizes: list[int], on
         typical = ((counts * lengths.log()).sum() / len(features)).exp()
         interactions /= 1 + (lengths / (_OUTLYING * typical)) ** 4
     offsets = shift + interactions
-    if onto_first:
-        offsets = offsets - offsets[0]
-    corrected = features.clone()
-    for own, (weights, _), offset in zip(corrected.split(sizes), by_batch, offsets, strict=True):
-        own.addmm_(weights, offset, alpha=-1)
-    return corrected
+    return offsets - offsets[0] if onto_first else offsets

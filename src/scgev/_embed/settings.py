@@ -1,7 +1,10 @@
 """The flavors, as values of one set of parameters."""
 
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import Any, Self
+
+# Lighter edges change no score, and their search is the one step that grows faster than the cells.
+_LEAST_NEIGHBOR_SHARE = 0.1
 
 
 @dataclass(frozen=True)
@@ -20,7 +23,7 @@ class Settings:
     component_nodes: bool = False
     batch_offsets: bool = True
     #: Keywords for one plain run of the offsets. Without any, they adapt to the evidence for each batch.
-    fixed_clustering: dict[str, float] | None = None
+    fixed_clustering: dict[str, Any] | None = None
     n_neighbors: int = 15
     #: The principal components in which neighbours are sought; 0 for all.
     n_search_axes: int = 32
@@ -71,7 +74,8 @@ class Settings:
             # Damping and unit length hold down single cells' noise. Averaging does that here, and they would bend it.
             return replace(self, flatten=False, unit_length=False, diffusion_steps=8, neighbor_weight=0.0)
         # Averaging over far fewer than the usual √n neighbours would break a type into clumps.
-        return replace(self, neighbor_weight=self.neighbor_weight * min(1, self.n_neighbors / n_cells**0.5))
+        share = min(1, self.n_neighbors / n_cells**0.5)
+        return replace(self, neighbor_weight=self.neighbor_weight * share * (share >= _LEAST_NEIGHBOR_SHARE))
 
 
 FLAVORS = {
