@@ -20,6 +20,7 @@ VARIANTS = {
     "  no cell-cell edges": (False, {"n_neighbors": 0}),
     "  no network": (False, {"cross_modal_gain": 0.0}),
     "With labels": (True, {}),
+    "  no cell-cell edges, with labels": (True, {"n_neighbors": 0}),
     "  no class probabilities": (True, {"label_gain": 0.0}),
     "  no shares by batch": (True, {"adapt_shares": False}),
     "  no discount within types": (True, {"type_discount": 0.0}),

@@ -1,6 +1,6 @@
 """Translating a modality into the components of others with which it shares no cell, through the feature graph."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Annotated
 
 import numpy as np
@@ -13,7 +13,9 @@ from .._records import Record
 from .offsets import cluster_means, count_clusters, soft_clusters
 
 # The edges' evidence enters only at the start, and many more rounds drift away from it.
-_ROUNDS = 10
+_ROUNDS = 4
+# Each clustering mismatches a few clusters, and not the same ones.
+_N_CLUSTERINGS = 5
 _RIDGE = 3
 _MAX_CELLS = 20_000
 
@@ -28,14 +30,20 @@ class Bridge(Record):
     centroids: Annotated[np.ndarray, "clusters target"]
 
     def translate(self, scores: np.ndarray) -> np.ndarray:
-        """Return each cell's expected target components."""
+        """Return this bridge's part of each cell's expected target components."""
         assigned = special.softmax(_unit(scores) @ self.slopes + self.intercepts, axis=1)
         return (assigned @ self.centroids).astype(np.float32)
 
 
-def fit_bridge(
+def fit_bridges(
     number: int, source: np.ndarray, target: np.ndarray, cross: np.ndarray, rng: np.random.Generator
-) -> Bridge:
+) -> list[Bridge]:
+    """Return bridges to several clusterings, whose translations add up to their mean."""
+    bridges = (_fit(number, source, target, cross, rng) for _ in range(_N_CLUSTERINGS))
+    return [replace(bridge, centroids=bridge.centroids / _N_CLUSTERINGS) for bridge in bridges]
+
+
+def _fit(number: int, source: np.ndarray, target: np.ndarray, cross: np.ndarray, rng: np.random.Generator) -> Bridge:
     """Model the ``source`` cells as a Gaussian mixture with the clusters, and cluster sizes, of the ``target`` cells.
 
     ``cross`` is the covariance of source and target components over linked features. It gives the first assignment.

@@ -12,7 +12,7 @@ from .._linalg import require_memory
 from .._records import IncompleteFitError, Record
 from .._validate.evidence import Evidence
 from .batches import combine
-from .bridge import Bridge, fit_bridge
+from .bridge import Bridge, fit_bridges
 from .cycle import CycleShare, measure_share
 from .features import convolve_features, messages
 from .fusion import fuse, fusion_covariance
@@ -105,7 +105,7 @@ def fit(
     for number in np.flatnonzero(~is_main).tolist():
         assert prior is not None
         cross = _linked_covariance(views, reductions, number, np.flatnonzero(is_main), prior, context)
-        bridges.append(fit_bridge(number, reductions[number].scores, scores[observed.any(axis=1)], cross, rng))
+        bridges += fit_bridges(number, reductions[number].scores, scores[observed.any(axis=1)], cross, rng)
     cells = _cells(scores, patterns, pieces, bridges, positions, context)
 
     plan = Plan(widths, [own.worth for own, main in zip(reductions, is_main, strict=True) if main], share)
