@@ -58,7 +58,7 @@ def shuffled():
     cells = read("velmeshev")
     donors, logs = scgev.pp.pseudobulk(cells, "donor", "cell_type"), logged(cells)
     conditions, calls = donors.obs["condition"].copy(), []
-    for seed in range(100):
+    for seed in range(300):
         donors.obs["condition"] = np.random.default_rng(seed).permutation(conditions)
         logs.obs["condition"] = donors.obs["condition"].loc[logs.obs["donor"].astype(str)].to_numpy()
         scgev.tl.dimension_folding(donors, "condition", n_comps=(1, 1), shrinkage=0.9, max_features=None)

@@ -91,7 +91,7 @@ def weigh(design: Design, held: HeldOut, features: Callable[[], Features], rng: 
     if rank.least > SMALL_DESIGN_LEVEL:
         reason = _too_few(design, rank.least)
     elif rank.p_value > max(LEVEL, rank.least):
-        reason = "The association is no stronger than chance would give."
+        reason = f"Chance gives such an association too often; the level is {LEVEL}."
     elif structure > LEVEL:
         reason = "The response was computed from the matrix, and independent noise would give one as clear."
     elif not _beats_baseline(design, held):

@@ -28,7 +28,7 @@ def moderated_t(
 
     A sample's variance is a + b / size, with a and b estimated among features of like `abundance`. Variances are
     shrunk towards those features' too (Smyth 2004). Returns contrasts x features effects and statistics, NaN where a
-    contrast cannot be estimated, then the degrees of freedom with the prior's, and without.
+    contrast cannot be estimated, then the degrees of freedom with half the prior's, and without.
     """
     values, nuisance = values.astype(float, copy=False), nuisance.astype(float)
     nuisance = nuisance @ whitener(nuisance.T @ nuisance, 1e-6)
@@ -60,7 +60,8 @@ def moderated_t(
             errors = np.sqrt(np.outer(factors, trust * variances + (1 - trust) * prior))
             statistics[:, own] = estimates * reciprocal(np.maximum(errors, 1e-6 * np.abs(estimates)))
     effects[~is_estimable] = statistics[~is_estimable] = np.nan
-    return effects, statistics, len(model) - model.shape[1] + prior_freedom, n_free
+    # Real variances follow the prior only roughly. At its full worth, shuffled donors give twice too many p < 1e-4.
+    return effects, statistics, len(model) - model.shape[1] + prior_freedom / 2, n_free
 
 
 def _weighted_fit(

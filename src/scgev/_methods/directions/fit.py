@@ -109,7 +109,7 @@ def fit_directions(
         n_comps=n_comps,
         correlations=correlations,
         eigenvalues=eigenvalues,
-        held_out_eigenvalues=None if gains is None else gains[0][: len(eigenvalues)],
+        held_out_eigenvalues=None if gains is None else gains[0][: len(eigenvalues)].clip(max=1),
         class_effects=_class_effects(tuning) if design.kind == "nominal" else None,
         frequency=frequency,
         cv=tuning.selection.record(tuning.choice),
