@@ -73,7 +73,8 @@ def assess(
         factor, probabilities = out_of(design.folds(_N_FOLDS, by="row"))
     final = _fit(points, codes, training).tempered(factor)
     discriminant = Discriminant(axes @ final.slopes, final.intercepts, final.log_priors, final.values)
-    return Annotator(discriminant, Familiar.of(matrix, codes, design.order)), probabilities, evidence
+    familiar = Familiar.of(matrix, codes, design.order).calibrated(matrix, codes, folds, design.order)
+    return Annotator(discriminant, familiar), probabilities, evidence
 
 
 def _training_rows(codes: np.ndarray, order: np.ndarray) -> np.ndarray:

@@ -4,7 +4,7 @@ The genes that mark an unseen type are in no panel, and one cell shows too few o
 small clusters, and each cluster's mean is compared with its predicted class on every feature.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Annotated
 
@@ -28,7 +28,9 @@ _VARIANCE_FLOOR = 0.15  # of the mean variance: a gene that a class never shows 
 _CHOSEN = 4  # summed over features, what clustering finds in noise
 _USUAL, _OTHER_BATCH = 0.017, 0.03  # the distance of a known type in the reference's own batches, and in another
 _SHIFTED, _LIKENESS = 1.45, 0.6
+_ONE_CELL = 0.3  # what a single odd cell adds to the distance, times the size of its cluster
 _STEEPNESS = 10
+_FALSE_ALARMS = 0.02
 
 
 @dataclass(frozen=True)
@@ -66,20 +68,38 @@ class Familiar(Record):
         _, columns, watched = np.intersect1d(present, self.watched, return_indices=True)
         if len(columns) == 0 or not self.classes.pooled.any():
             return np.ones(len(guesses))
-        X, rows = X.select(columns=columns), np.sort(order[:_MAX_CELLS])
-        sample = X.select(rows).loaded()
+        distances, sizes, clusters, resemblance = self._compare(X.select(columns=columns), watched, guesses, order)
+        # Another batch moves every cluster. Their usual distance tells how far only if they resemble their classes.
+        trust = np.clip(resemblance / _LIKENESS, 0, 1) ** 2
+        by_cell = distances.repeat(sizes).clip(min=0)
+        nearer = by_cell[by_cell <= 5 * max(np.quantile(by_cell, 0.15), self.usual)]  # new types may be the majority
+        shift = np.quantile(nearer, 0.4) / np.clip(resemblance, _LIKENESS, 1) ** 2
+        allowed = max(self.usual, _SHIFTED * (trust * shift + (1 - trust) * _OTHER_BATCH)) + _CHOSEN / len(columns)
+        excess = (distances - _ONE_CELL / sizes).clip(min=1e-9) / allowed
+        return expit(-_STEEPNESS * np.log(excess))[clusters]
+
+    def calibrated(self, X: Matrix, guesses: np.ndarray, folds: np.ndarray, order: np.ndarray) -> Familiar:
+        """Allow the distance that few labelled cells exceed, taking each fold as a query.
+
+        On a few components, unlike on thousands of genes, known types differ widely in their distance.
+        """
+        found = []
+        for rows in (order[folds[order] == fold][:_MAX_CELLS] for fold in np.unique(folds)):
+            own = X.select(rows, self.watched), np.arange(len(self.watched)), guesses[rows], np.arange(len(rows))
+            distances, sizes, *_ = self._compare(*own)
+            found.append((distances - _ONE_CELL / sizes).repeat(sizes))
+        return replace(self, usual=max(self.usual, float(np.quantile(np.concatenate(found), 1 - _FALSE_ALARMS))))
+
+    def _compare(
+        self, X: Matrix, watched: np.ndarray, guesses: np.ndarray, order: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray, float]:
+        """Return the clusters' distances and sampled sizes, each row's cluster, and the layouts' likeness."""
+        sample = X.select(rows := np.sort(order[:_MAX_CELLS])).loaded()
         clusters = _clusters(X, sample, rows, order)
         votes = unit_means(np.eye(len(self.classes.sizes))[guesses[rows]], clusters[rows]).argmax(axis=1)
         found = ClassMoments.of(sample, clusters[rows])
         distances, resemblance = self._distances(found, votes, watched)
-        # Another batch moves every cluster. Their usual distance tells how far only if they resemble their classes.
-        trust = np.clip(resemblance / _LIKENESS, 0, 1) ** 2
-        by_cell = distances[clusters[rows]].clip(min=0)
-        nearer = by_cell[by_cell <= 5 * max(np.quantile(by_cell, 0.15), self.usual)]  # new types may be the majority
-        shift = np.quantile(nearer, 0.4) / np.clip(resemblance, _LIKENESS, 1) ** 2
-        allowed = max(self.usual, _SHIFTED * (trust * shift + (1 - trust) * _OTHER_BATCH)) + _CHOSEN / len(columns)
-        excess = (distances - 0.3 / found.sizes).clip(min=1e-9) / allowed
-        return expit(-_STEEPNESS * np.log(excess))[clusters]
+        return distances, found.sizes, clusters, resemblance
 
     def _distances(self, found: ClassMoments, votes: np.ndarray, watched: np.ndarray) -> tuple[np.ndarray, float]:
         """Return each cluster's mean squared difference from its class, net of noise, and the layouts' likeness."""
