@@ -26,8 +26,10 @@ from scgev._neighbors import nearest_neighbors
 CALLS = {
     "gev_sir": lambda data: scgev.tl.gev_sir(data, "state"),
     "gev_lda": lambda data: scgev.tl.gev_lda(data, "cell_type"),
+    "gev_local": lambda data: scgev.tl.gev_local(data, "state"),
     "project": lambda data: scgev.tl.project(data, data, "gev_lda"),
     "scjegnn": lambda data: scgev.tl.scjegnn(data, batch_key="batch", label_key="cell_type"),
+    "imputed": lambda data: scgev.get.imputed(data).X[:20_000].sum().compute(),
 }
 STARTUP = """
 import time, scanpy
@@ -85,7 +87,7 @@ def disk(folder):
     paths = [written(write_genes, folder, f"genes_{n}.h5ad", n) for n in (100_000, 1_000_000)]
     paths += [path.with_suffix(".zarr") for path in paths]
     in_new_process(run, paths[0], ["gev_sir", "gev_lda"])  # fills the compilation cache
-    return [row for path in paths for row in in_new_process(run, path, ["gev_sir", "gev_lda", "project"])]
+    return [row for path in paths for row in in_new_process(run, path, ["gev_sir", "gev_lda", "project", "gev_local"])]
 
 
 def run_on_workers(path, n_workers):
@@ -108,7 +110,9 @@ def workers(folder):
 def atlas(folder):
     paths = [written(write_atlas, folder, f"atlas_{n}.h5mu", n) for n in (40_000, 400_000)]
     return [
-        row | {"file GB": path.stat().st_size / 1e9} for path in paths for row in in_new_process(run, path, ["scjegnn"])
+        row | {"file GB": path.stat().st_size / 1e9}
+        for path in paths
+        for row in in_new_process(run, path, ["scjegnn", "imputed"])
     ]
 
 

@@ -16,8 +16,8 @@ from scgev._linalg.blocks import card as card_blocks
 from scgev._linalg.storage import sources
 
 STORED = pytest.mark.parametrize("convert", [np.asarray, sparse.csr_matrix])
-# Modalities that share an AnnData each open all of it, and the cell cycle is scored on other values than LSI's.
-MOST_UPLOADS = {"gev_cca": 3, "scjegnn": 2}
+# Modalities that share an AnnData each open all of it, and depth and the cell cycle are read from other values.
+MOST_UPLOADS = {"gev_cca": 4, "scjegnn": 2}
 
 
 @STORED

@@ -67,7 +67,7 @@ def test_missing_features_are_reported_or_refused(tool, fitted):
         partial = projected(tool, tool.data()[:, fitted.var_names != ranked[-1]], fitted)
     assert np.corrcoef(partial[:, 1], projected(tool, tool.data(), fitted)[:, 1])[0, 1] > 0.95
     with pytest.raises(ValueError, match="too little overlap"):
-        projected(tool, tool.data()[:, ~fitted.var_names.isin(ranked[: len(ranked) * 9 // 10])], fitted)
+        projected(tool, tool.data()[:, fitted.var_names.isin(ranked[len(ranked) * 9 // 10 :])], fitted)
 
 
 def test_a_query_on_another_scale_is_brought_to_the_references(tool, fitted):

@@ -69,7 +69,9 @@ def test_a_mudata_acts_as_the_joint_anndata(key, how, tmp_path):
 
 
 def test_a_view_leaves_its_parent_untouched(tool, expected):
-    parent = ad.concat([tool.data(), tool.data()[:20]], merge="same", index_unique="-")
+    others = tool.data()[:20].copy()
+    others.obs_names += "-other"
+    parent = ad.concat([tool.data(), others], merge="same")
     tool.assert_same(tool.scores(parent[:-20]), expected)
     assert (len(parent.uns), len(parent.obsm), len(parent.varm), parent.obs.shape[1]) == (0, 0, 0, 4)
 
@@ -85,7 +87,7 @@ def test_a_large_offset_changes_nothing(key):
     tool = BY_KEY[key]
     shifted, plain = tool.data(), tool.data()
     shifted.X += 1e4
-    plain.X = shifted.X - np.float32(1e4)
+    plain.X = shifted.X - np.float32(1e4 - 1)  # zeros would tell gev_cca the depth
     tool.assert_same(tool.scores(shifted), tool.scores(plain))
 
 

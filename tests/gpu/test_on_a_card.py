@@ -14,12 +14,14 @@ from scgev._linalg import Matrix, truncated_svd
 from scgev._neighbors import nearest_neighbors
 from scgev._solve.huber import solve_huber
 from scgev._solve.solver import solve
+from scgev._validate.design import Design
 from scgev.estimators import GEVCCA, GEVLDA, GEVSIR, GEVLocal
 
+REAL = pytest.param("real", marks=pytest.mark.gpu)
 STORED = pytest.mark.parametrize("convert", [np.asarray, sparse.csr_matrix])
 
 
-@pytest.fixture(params=[pytest.param("real", marks=pytest.mark.gpu), "pretend"])
+@pytest.fixture(params=[REAL, "pretend"])
 def card(request, monkeypatch):
     """The stand-in keeps these tests themselves in order where there is no card."""
     monkeypatch.setattr("scgev._solve.solver.MIN_WORK_FOR_CARD", 0)
@@ -69,6 +71,7 @@ def test_solvers(card):
     assert_allclose(solve_huber(gram, target, 0.1, 0.1, device=card), solve_huber(gram, target, 0.1, 0.1), atol=1e-5)
 
 
+@pytest.mark.parametrize("card", [REAL], indirect=True)  # tests/test_devices.py has the tools on the stand-in
 @STORED
 @pytest.mark.parametrize(
     ("estimator", "options"),
@@ -95,7 +98,8 @@ def test_scjegnn_labels_hidden_cells_repeats_and_projects(flavor, card):
         for kind, rates in {"rna": rng.gamma(1, 1, (3, 200)), "atac": rng.gamma(1, 0.2, (3, 1200))}.items()
     ]
     context = _embed.Context(cells[:, None] % 2, None, _embed.choose_backend("torch", card, card), card)
-    arguments = views, cells >= 0, _embed.Targets(np.where(cells < 300, types, -1)), _embed.FLAVORS[flavor], context
+    targets = _embed.Targets(np.where(cells < 300, types, -1), design=Design(cells[:300], types[:300], "nominal"))
+    arguments = views, cells >= 0, targets, _embed.FLAVORS[flavor], context
     first, second = (_embed.fit(*arguments, n_steps=60, rng=np.random.default_rng(0)) for _ in range(2))
     assert np.mean(first.embedding.probabilities.argmax(axis=1) == types) > 0.98
     assert_array_equal(first.embedding.scores, second.embedding.scores)

@@ -76,7 +76,9 @@ def test_a_type_that_the_reference_lacks_is_novel(tool, rng):
 def test_states_that_labelled_cells_have_too_are_not_novel(rng):
     states, order = np.arange(3000) % 60, rng.permutation(3000)
     types = states % 3
-    centres = 5 * np.eye(200)[np.arange(61) % 3] + rng.normal(size=(61, 200)) * np.r_[np.linspace(0, 0.6, 60), 3][:, None]
+    centres = (
+        5 * np.eye(200)[np.arange(61) % 3] + rng.normal(size=(61, 200)) * np.r_[np.linspace(0, 0.6, 60), 3][:, None]
+    )
     known, query = (Matrix(rng.normal(centres[own])) for own in (states, np.where(np.arange(3000) < 300, 60, states)))
     familiar = Familiar.of(known, types, order).calibrated(known, types, 0 * order, order)
     is_novel = familiar.chance_known(query, np.arange(200), types, order) < 0.5

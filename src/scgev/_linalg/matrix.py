@@ -153,8 +153,8 @@ class Matrix:
         return kept
 
     def loaded(self) -> Matrix:
-        """Read a few rows into memory in one pass, wherever they lie. Centre afterwards."""
-        return Matrix(self.to_array(), self.device)
+        """Read a few rows into the host's memory in one pass, wherever they lie. Centre afterwards."""
+        return Matrix(self.to_array(), "cpu")
 
     def to_array(self) -> np.ndarray | sparse.csr_array:
         """Return a copy of a few rows."""
