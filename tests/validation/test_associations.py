@@ -86,6 +86,16 @@ def test_moderation_finds_the_prior_and_keeps_p_values_uniform(rng):
     assert stats.kstest(stat[0], stats.t(8 + 6).cdf).pvalue > 0.01
 
 
+@pytest.mark.parametrize("seed", range(40))
+def test_any_small_design_gives_finite_tests_or_none(seed):
+    """A rare cell type may be in a few samples only, and those of one class."""
+    rng = np.random.default_rng(seed)
+    n, group = 1 + seed // 3, (np.arange(1 + seed // 3)[:, None] < seed % 3) * 1.0
+    values = rng.normal(size=(n, 300)) + 2 * np.outer(rng.normal(size=n), rng.normal(size=300))
+    effect, stat, *_ = moderated_t(values, group, np.ones((n, 1)), np.eye(1), 1 + rng.random(n), np.zeros(300))
+    assert (np.isfinite if np.ptp(group) else np.isnan)([effect, stat]).all()
+
+
 def test_a_hidden_factor_that_is_confounded_by_chance_is_removed(rng):
     group = np.arange(24)[:, None] % 2.0
     values = rng.normal(size=(24, 2000)) + (rng.normal(size=(24, 1)) + group) * rng.normal(size=2000)

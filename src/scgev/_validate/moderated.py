@@ -42,7 +42,7 @@ def moderated_t(
     n_free, prior_freedom = len(model) - model.shape[1], 0.0
     total = np.einsum("ij,ij->j", values, values)
     varying = np.flatnonzero(total - np.square(nuisance.T @ values).sum(axis=0) > 1e-12 * total)
-    if n_free < 1 or len(varying) == 0:
+    if n_free < 1 or len(varying) == 0 or tested.shape[1] == 0:
         effects[:, varying] = contrasts.T @ tested.T @ values[:, varying]
         statistics = effects * reciprocal(np.abs(effects).mean(axis=1, keepdims=True))
     else:
