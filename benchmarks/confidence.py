@@ -1,6 +1,6 @@
-"""Labels on hidden batches: errors beside CellTypist, calibration, types left out of the reference, and missing genes.
+"""Labels on hidden batches: errors, calibration, types left out of the reference, and missing genes.
 
-Usage: confidence.py [hidden] [peer] [novel] [missing] [between]. TOOL=scjegnn in the environment takes that method.
+Usage: confidence.py [hidden] [novel] [missing] [between]. TOOL=scjegnn in the environment takes that method.
 """
 
 import os
@@ -61,18 +61,6 @@ def hidden():
     return pd.DataFrame(rows).T
 
 
-def peer():
-    import celltypist
-
-    rows = {}
-    for name in SETS:
-        reference, query = split(name)
-        model = celltypist.train(reference, "cell_type", check_expression=False)
-        scaled = model.scaler.transform(query[:, model.features].X.toarray()).clip(max=10)
-        rows[name] = errors(query.obs["cell_type"], model.classifier.predict(scaled))
-    return pd.DataFrame(rows).T
-
-
 def novel():
     rows = {}
     for name in ("kang", "liu", "pbmc", "mixology"):
@@ -111,4 +99,4 @@ def between():
 
 
 if __name__ == "__main__":
-    run({own.__name__: own for own in (hidden, peer, novel, missing, between)}, sys.argv[1:])
+    run({own.__name__: own for own in (hidden, novel, missing, between)}, sys.argv[1:])

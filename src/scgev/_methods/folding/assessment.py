@@ -52,7 +52,8 @@ def assess(cohort: Cohort, folding: Folding, abundance: np.ndarray | None, rng: 
     if count_varying(search.folds, design.units):
         figures["held_out"] = design.row_name
     if isinstance(head.predictor, Discriminant):
-        by_class = enumerate(head.predictor.evidence(chosen.predicted).T)
+        # Not from the head, which flattens predictions that are worse than chance and would so flatter the figure.
+        by_class = enumerate(coded[np.unique(design.response, return_index=True)[1]] @ chosen.predicted.T)
         figures["held_out_auc"] = float(np.mean([roc_auc_score(design.response == k, odds) for k, odds in by_class]))
     if abundance is not None and abundance.shape[1] > 1:
         rival = np.empty_like(search.observed)
