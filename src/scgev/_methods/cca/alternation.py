@@ -11,9 +11,9 @@ from ..._solve.gram_rows import combine_rows, submatrix
 from ..._solve.solver import solve
 from .covariance import Covariances, denoised
 
-_SETTLED = 1e-3  # one minus the correlation between the scores of two rounds
+_SETTLED = 1e-4  # one minus the correlation between the scores of two rounds
 # On noise, or at a budget, the selection can wander for ever. So after the first rounds each must cut the change.
-_FREE_ROUNDS, _LEAST_FALL = 3, 0.8
+_FREE_ROUNDS, _LEAST_FALL = 7, 0.8
 _TOLERANCE = 0.02  # KKT violation, as a share of the penalty
 _NEGLIGIBLE = 1e-4  # a correlation that float32 products cannot tell from zero
 _JITTER = 1e-5
