@@ -3,8 +3,6 @@
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
-# Lighter edges change no score, and their search is the one step that grows faster than the cells.
-_LEAST_NEIGHBOR_SHARE = 0.1
 
 
 @dataclass(frozen=True)
@@ -24,7 +22,7 @@ class Settings:
     batch_offsets: bool = True
     #: Keywords for one plain run of the offsets. Without any, they adapt to the evidence for each batch.
     fixed_clustering: dict[str, Any] | None = None
-    n_neighbors: int = 15
+    n_neighbors: int = 0
     #: The principal components in which neighbours are sought; 0 for all.
     n_search_axes: int = 32
     #: Whether an edge weighs less the longer it is.
@@ -75,7 +73,7 @@ class Settings:
             return replace(self, flatten=False, unit_length=False, diffusion_steps=8, neighbor_weight=0.0)
         # Averaging over far fewer than the usual √n neighbours would break a type into clumps.
         share = min(1, self.n_neighbors / n_cells**0.5)
-        return replace(self, neighbor_weight=self.neighbor_weight * share * (share >= _LEAST_NEIGHBOR_SHARE))
+        return replace(self, neighbor_weight=self.neighbor_weight * share)
 
 
 FLAVORS = {
@@ -88,7 +86,6 @@ FLAVORS = {
         n_lsi_other=100,
         component_nodes=True,
         batch_offsets=False,
-        n_neighbors=0,
         n_search_axes=0,
         fading_edges=False,
         encoder_widths=(150, 120, 100),

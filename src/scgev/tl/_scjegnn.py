@@ -73,8 +73,7 @@ def scjegnn(
         The LSI components to compute, or a dict by modality. By default 56 for peaks and 88 for other features, or
         fewer in a small matrix. The last one marks the noise floor.
     n_neighbors
-        The nearest neighbours that each cell is linked to: 15, or none in the original flavor. They count for less
-        the more cells there are, and for nothing beyond (10 x ``n_neighbors``)² cells.
+        Also link each cell to this many nearest cells, which smooths the embedding. By default none.
     graph_key
         An entry of ``obsp``, such as spatial adjacency. Cells are averaged over it, so the embedding shows regions.
     feature_graph_key
