@@ -208,8 +208,8 @@ def test_the_original_flavor_has_the_published_shape_and_four_losses(small):
 
 @pytest.mark.dgl
 def test_dgl_gives_the_same_embedding_and_graph(small):
-    expected = scgev.tl.scjegnn(small, n_steps=30, copy=True, **KEYS).obsm["X_scjegnn"]
-    scgev.tl.scjegnn(small, n_steps=30, backend="dgl", **KEYS)
+    expected = scgev.tl.scjegnn(small, n_steps=30, n_neighbors=15, copy=True, **KEYS).obsm["X_scjegnn"]
+    scgev.tl.scjegnn(small, n_steps=30, n_neighbors=15, backend="dgl", **KEYS)
     assert_allclose(small.obsm["X_scjegnn"], expected, atol=1e-3)
     graph, counts = scgev.get.dgl_graph(small), sparse.hstack([small[name].X for name in small.mod]).toarray()
     features, cells = graph.edges(etype="feature_to_cell")
