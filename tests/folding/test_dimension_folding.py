@@ -185,7 +185,8 @@ def test_covid_severity_is_carried_by_monocytes(shared_data):
 def test_the_paths_for_large_input_give_the_same_fit(monkeypatch):
     donors = scgev.pp.pseudobulk(scgev.datasets.simulate_cohort(n_donors=12), "donor", "cell_type")
     expected = scgev.tl.dimension_folding(donors, "condition", copy=True)
-    monkeypatch.setattr("scgev._methods.folding.training._MIN_ROUGH_ENTRIES", 0)
+    monkeypatch.setattr("scgev._methods.folding.training.MIN_LARGE_ENTRIES", 0)
+    monkeypatch.setattr("scgev._methods.folding.search.MIN_LARGE_ENTRIES", 0)
     monkeypatch.setattr("scgev._validate.permutation._PRODUCTS_IN_A_PASS", 2**17)
     scgev.tl.dimension_folding(donors, "condition")
     np.testing.assert_allclose(donors.obsm["X_folding"], expected.obsm["X_folding"], atol=1e-3)

@@ -4,7 +4,6 @@ from dataclasses import dataclass, replace
 from typing import Any, Self
 
 
-
 @dataclass(frozen=True)
 class Settings:
     """What each stage does. A fit stores these, so projection does not depend on later defaults."""

@@ -26,6 +26,8 @@ class Grid:
 
     def fold(self, values: np.ndarray) -> np.ndarray:
         """Turn samples x columns into samples x groups x genes. A pair that has no column is zero throughout."""
+        if np.array_equal(self.rows * len(self.genes) + self.columns, np.arange(len(self.groups) * len(self.genes))):
+            return values.reshape(len(values), len(self.groups), -1)
         matrices = np.zeros((len(values), len(self.groups), len(self.genes)), values.dtype)
         matrices[:, self.rows, self.columns] = values
         return matrices

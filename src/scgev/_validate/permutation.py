@@ -47,7 +47,7 @@ def among_rows(Z: Matrix, scores: np.ndarray, design: Design, rng: np.random.Gen
         products = own.tdot(columns).reshape(-1, len(drawn), scores.shape[1])
         return _statistics(products.__getitem__, len(products), columns.shape[1])
 
-    return _rank(np.concatenate([strip(start) for start in range(0, Z.shape[1], step)]))
+    return _rank(np.concatenate(list(map_in_threads(strip, range(0, Z.shape[1], step)))))
 
 
 def between_samples(moments: SampleMoments, emphasis: np.ndarray, rng: np.random.Generator) -> Rank:

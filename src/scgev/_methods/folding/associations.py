@@ -45,12 +45,14 @@ def gene_tests(
     design: Design, values: np.ndarray, observed: np.ndarray, n_cells: np.ndarray | None, parts: np.ndarray | None
 ) -> Associations:
     """Test samples x groups x genes values. With `parts`, each gene's modality, they are counts, sized part by part."""
+    masks = [] if parts is None else [parts == part for part in np.unique(parts)[::-1]]
 
     def test(group: int) -> Associations:
         rows = np.flatnonzero(observed[:, group])
         own, sizes = values[rows, group].astype(float), np.ones(len(rows)) if n_cells is None else n_cells[rows, group]
-        for part in np.unique(parts)[::-1] if parts is not None else ():
-            own[:, parts == part], sizes = log_counts(own.compress(parts == part, axis=1))
+        for part in masks:
+            logs, sizes = log_counts(own.compress(part, axis=1))
+            own[:, slice(None) if len(masks) == 1 else part] = logs
         return across_rows(design, rows, own, sizes)
 
     groups = np.flatnonzero(observed.any(axis=0))

@@ -4,11 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..._linalg import map_in_threads, reciprocal
+from ..._linalg import reciprocal
 from ..._linalg.covariates import residualize
 from ..._validate.design import Design
-
-_MIN_ENTRIES_FOR_THREADS = 2**16
 
 
 @dataclass
@@ -34,27 +32,25 @@ def standardize(cohort: Cohort, train: np.ndarray, dtype: type = np.float64) -> 
     X: np.ndarray = np.zeros(cohort.X.shape, dtype)
     variance = np.zeros(cohort.X.shape[1:])
     basis, negligible = cohort.design.basis, 1e-10 if dtype is np.float64 else 1e-8
-
-    def centre(row: int) -> None:
-        if (known := (observed := cohort.observed[:, row]) & train).any():
-            values = np.subtract(cohort.X[:, row], cohort.X[known.argmax(), row], dtype=dtype)
-            residuals = residualize(values[observed], basis[observed], known[observed], dtype)
-            variance[row] = _mean_squares(residuals[known[observed]])
-            variance[row] *= variance[row] > negligible * _mean_squares(values[known])  # or the covariates explain it
-            X[observed, row] = residuals * (variance[row] > 0)
-
-    list(map_in_threads(centre, range(len(variance)), worthwhile=X[:, 0].size >= _MIN_ENTRIES_FOR_THREADS))
+    for row, observed in enumerate(cohort.observed.T):
+        if (known := observed & train).any():
+            values = np.subtract(cohort.X[:, row], cohort.X[known.argmax(), row], out=X[:, row], dtype=dtype)
+            values[~observed] = 0
+            floor = negligible * _mean_squares(values, known)  # below which the covariates explain an entry
+            values[:] = residualize(values, basis * observed[:, None], known, dtype)
+            variance[row] = _mean_squares(values, known)
+            variance[row] *= variance[row] > floor
     row_precision = np.ones(len(variance))
     n_rows, n_columns = (max(1, int(variance.any(axis=axis).sum())) for axis in (1, 0))
     for _ in range(20):
         column_precision = reciprocal(row_precision @ variance / n_rows)
         row_precision = reciprocal(variance @ column_precision / n_columns)
-    X *= np.outer(np.sqrt(row_precision), np.sqrt(column_precision)).astype(dtype)
+    X *= np.outer(np.sqrt(row_precision), np.sqrt(column_precision)).astype(dtype) * (variance > 0)
     return Standardized(X, np.sqrt(row_precision), np.sqrt(column_precision))
 
 
-def _mean_squares(values: np.ndarray) -> np.ndarray:
-    return np.einsum("ij,ij->j", values, values) / len(values)
+def _mean_squares(values: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    return (rows / rows.sum()).astype(values.dtype) @ np.square(values)
 
 
 def borrow_missing_rows(X: np.ndarray, observed: np.ndarray, folds: np.ndarray, rng: np.random.Generator) -> None:

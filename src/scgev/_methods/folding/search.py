@@ -2,16 +2,18 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
+from ..._linalg import map_in_threads
 from ..._validate.evidence import best_scale
 from ..._validate.search import Family
 from ..._validate.smoother import Smoother
 from .cohort import Cohort
 from .factors import Factors
 from .options import Options, Setting
-from .training import Training
+from .training import MIN_LARGE_ENTRIES, Training
 
 _MAX_RANK = 4
 _SMALLEST_GAIN = 0.005  # of the variance of the response scores
@@ -32,7 +34,9 @@ class Search:
 
     def __init__(self, cohort: Cohort, options: Options, folds: np.ndarray, seed: int) -> None:
         self._cohort, self._options, self._seed, self.folds = cohort, options, seed, folds
-        self.splits = [Training(cohort, options, folds != fold, folds, seed) for fold in np.unique(folds)]
+        self._map = partial(map_in_threads, worthwhile=cohort.X.size >= MIN_LARGE_ENTRIES)
+        trains = [folds != fold for fold in np.unique(folds)]
+        self.splits = list(self._map(lambda train: Training(cohort, options, train, folds, seed), trains))
         self.observed = np.empty_like(self.splits[0].scores)
         for split in self.splits:
             self.observed[~split.train] = split.scores[~split.train]
@@ -65,7 +69,10 @@ class Search:
 
     def _trial(self, setting: Setting) -> Trial:
         if setting not in self.trials:
-            fits, predicted = [split.fit(setting) for split in self.splits], np.empty_like(self.observed)
+            fits, predicted = (
+                list(self._map(lambda split: split.fit(setting), self.splits)),
+                np.empty_like(self.observed),
+            )
             for split, fit in zip(self.splits, fits, strict=True):
                 scores, train = fit.scores(split.data.X), split.train
                 rng = np.random.default_rng(self._seed)

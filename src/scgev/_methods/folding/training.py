@@ -15,7 +15,7 @@ from .options import LOCAL_METHODS, Options, Setting
 from .separable import Axes, SeparableCovariance
 
 _UNITS_PER_SCORE = 25
-_MIN_ROUGH_ENTRIES = 2**21
+MIN_LARGE_ENTRIES = 2**21
 
 
 def code_response(cohort: Cohort, options: Options) -> tuple[np.ndarray, np.ndarray]:
@@ -38,7 +38,7 @@ class Training:
         self.options, self.train = options, train
         rng = np.random.default_rng(seed)
         # Shrinkage drowns the rounding of float32, which halves a large fit's time and memory.
-        is_rough = cohort.X.size >= _MIN_ROUGH_ENTRIES and options.separable and min(options.shrinkages) > 0
+        is_rough = cohort.X.size >= MIN_LARGE_ENTRIES and options.separable and min(options.shrinkages) > 0
         self.data = standardize(cohort, train, np.float32 if is_rough else np.float64)
         if options.method != "sir":
             borrow_missing_rows(self.data.X, cohort.observed, folds, rng)
