@@ -1,4 +1,5 @@
 import anndata as ad
+import mudata as md
 import numpy as np
 import pytest
 import scanpy as sc
@@ -84,6 +85,15 @@ def test_states_that_labelled_cells_have_too_are_not_novel(rng):
     is_novel = familiar.chance_known(query, np.arange(200), types, order) < 0.5
     assert is_novel[:300].all()
     assert is_novel[300:].mean() < 0.05
+
+
+def test_rare_known_types_of_snare_seq_keep_their_confidence(shared_data):
+    mdata = md.read_h5mu(shared_data / "snare_cortex_rna_atac.h5mu")
+    mdata = mdata[mdata.obs["cell_type"] != "Mis"].copy()
+    is_hidden = mdata.obs["batch"].isin(["09I", "09J", "09K", "09L"])
+    mdata.obs["visible"] = mdata.obs["cell_type"].mask(is_hidden)
+    scgev.tl.scjegnn(mdata, batch_key="batch", label_key="visible")
+    assert mdata.obs[is_hidden].query("cell_type in ['E5Tshz2', 'OPC']")["scjegnn_confidence"].mean() > 0.7
 
 
 def test_kang_without_b_cells_or_without_most_genes(shared_data, rng):

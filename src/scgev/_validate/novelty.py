@@ -68,14 +68,16 @@ class Familiar(Record):
         _, columns, watched = np.intersect1d(present, self.watched, return_indices=True)
         if len(columns) == 0 or not self.classes.pooled.any():
             return np.ones(len(guesses))
-        distances, sizes, clusters, resemblance = self._compare(X.select(columns=columns), watched, guesses, order)
+        X = X.select(columns=columns)
+        distances, sizes, of_majority, clusters, resemblance = self._compare(X, watched, guesses, order)
         # Another batch moves every cluster. Their usual distance tells how far only if they resemble their classes.
         trust = np.clip(resemblance / _LIKENESS, 0, 1) ** 2
         by_cell = distances.repeat(sizes).clip(min=0)
         nearer = by_cell[by_cell <= 5 * max(np.quantile(by_cell, 0.15), self.usual)]  # new types may be the majority
         shift = np.quantile(nearer, 0.4) / np.clip(resemblance, _LIKENESS, 1) ** 2
         allowed = max(self.usual, _SHIFTED * (trust * shift + (1 - trust) * _OTHER_BATCH)) + _CHOSEN / len(columns)
-        excess = (distances - _ONE_CELL / sizes).clip(min=1e-9) / allowed
+        # A rare type shares its cluster with other cells, which pull the mean away from it.
+        excess = (np.minimum(distances, of_majority) - _ONE_CELL / sizes).clip(min=1e-9) / allowed
         return expit(-_STEEPNESS * np.log(excess))[clusters]
 
     def calibrated(self, X: Matrix, guesses: np.ndarray, folds: np.ndarray, order: np.ndarray) -> Familiar:
@@ -92,14 +94,15 @@ class Familiar(Record):
 
     def _compare(
         self, X: Matrix, watched: np.ndarray, guesses: np.ndarray, order: np.ndarray
-    ) -> tuple[np.ndarray, np.ndarray, np.ndarray, float]:
-        """Return the clusters' distances and sampled sizes, each row's cluster, and the layouts' likeness."""
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, float]:
+        """Return the clusters' distances, sizes and majorities' distances, each row's cluster, and the likeness."""
         sample = X.select(rows := np.sort(order[:_MAX_CELLS])).loaded()
         clusters = _clusters(X, sample, rows, order)
         votes = unit_means(np.eye(len(self.classes.sizes))[guesses[rows]], clusters[rows]).argmax(axis=1)
         found = ClassMoments.of(sample, clusters[rows])
         distances, resemblance = self._distances(found, votes, watched)
-        return distances, found.sizes, clusters, resemblance
+        agreeing = ClassMoments.of(sample, np.where(guesses[rows] == votes[clusters[rows]], clusters[rows], -1))
+        return distances, found.sizes, self._distances(agreeing, votes, watched)[0], clusters, resemblance
 
     def _distances(self, found: ClassMoments, votes: np.ndarray, watched: np.ndarray) -> tuple[np.ndarray, float]:
         """Return each cluster's mean squared difference from its class, net of noise, and the layouts' likeness."""
