@@ -143,3 +143,11 @@ def test_plots_show_the_patches(adata):
 @parametrize_with_checks([GEVLocal(refine=False)])
 def test_scikit_learn_checks(estimator, check):
     check(estimator)
+
+
+def test_large_patches_are_fitted_on_a_sample(monkeypatch):
+    monkeypatch.setattr("scgev._methods.local.search._MAX_CELLS", 400)
+    adata = scgev.datasets.simulate_branches(2000, 100, n_arms=2)
+    scgev.tl.gev_local(adata, "time")
+    leading = scgev.get.loadings(adata).query("importance > 0.1")
+    assert sorted(leading.index) == sorted(adata.var["clock_of"].dropna().index)

@@ -130,7 +130,7 @@ def gev_local(
         keys,
         summary=local.summary | _slots.depth_correlations(study.design.depth, scores),
         model=local.fit.to_record(),
-        cv={number: own.tuned.selection.record(own.tuned.choice) for number, own in enumerate(local.patches)},
+        cv={number: own.cv for number, own in enumerate(local.patches)},
         associations={"features": report.associations(local).times(to_log2(assays)).to_record()},
         **content,
     )

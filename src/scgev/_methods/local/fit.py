@@ -23,7 +23,7 @@ from ..directions.fit import by_cells, plain_budget, report, rising_with
 from ..directions.settings import Settings
 from ..directions.tuning import Tuning
 from . import heads
-from .model import LocalFit
+from .model import LocalFit, through_gate
 from .patches import MAX_PATCHES, MIN_CELLS, Cover, principal_axes
 from .search import LocalSearch, Patch, Patchwork
 
@@ -129,7 +129,7 @@ def _covers(
     elif patching.n_patches != 1:
         points = components if patching.space is None else patching.space
         for gate in Cover(points, order).gates(patching.n_patches):
-            yield gate, gate.probabilities(points).astype(np.float32)
+            yield gate, through_gate(gate, points)
 
 
 def _discriminant(components: np.ndarray, labels: np.ndarray, n_patches: int) -> Discriminant:
@@ -153,7 +153,8 @@ def _tried(whole: Tuning, components: np.ndarray, patching: Patching) -> _Trial:
     predicted = holdout.out_of_fold(work.scores) * whole.selection.problem.emphasis
     if may_be_one:
         model, is_numeric = whole.model, whole.coded.design.kind == "numeric"
-        patch = Patch(model.features, model.weights, np.zeros(model.weights.shape[::2]), whole)
+        offsets = np.zeros(model.weights.shape[::2])
+        patch = replace(Patch.of(lambda: whole), features=model.features, weights=model.weights, offsets=offsets)
         single = Patchwork(
             [patch], np.ones((len(components), 1), np.float32), None, holdout.values(model.features) @ model.weights
         )
@@ -186,7 +187,7 @@ def _inputs(trial: _Trial, components: np.ndarray) -> np.ndarray:
                 coded.standardized(patch.features).dot_by_group(patch.weights[1:], folds) if len(patch.features) else 0
             )
             scores += share[:, None] * (own + patch.offsets[folds + 1])
-    return np.hstack([scores, components])[:, : trial.heads.heads[0].n_scores]
+    return scores if trial.heads.heads[0].smoother is None else np.hstack([scores, components])
 
 
 def _rotation(trial: _Trial, n_comps: int | None) -> tuple[np.ndarray, int]:

@@ -10,6 +10,14 @@ from ..._validate.head import Head
 from ..._validate.panel import Panel
 from ..._validate.predictors import Discriminant
 
+_ROWS_AT_A_TIME = 2**16
+
+
+def through_gate(gate: Discriminant, points: np.ndarray) -> np.ndarray:
+    """Return float32 memberships, without a float64 copy of all points."""
+    chunks = np.split(points, range(_ROWS_AT_A_TIME, len(points), _ROWS_AT_A_TIME))
+    return np.concatenate([gate.probabilities(chunk).astype(np.float32) for chunk in chunks])
+
 
 @dataclass(frozen=True)
 class LocalFit(Record):
@@ -28,13 +36,14 @@ class LocalFit(Record):
 
     def memberships(self, outputs: np.ndarray) -> np.ndarray:
         """Return rows x patches, from the panel's outputs."""
-        return self.gates[0].probabilities(outputs[:, self.offsets.size :]).astype(np.float32)
+        return through_gate(self.gates[0], outputs[:, self.offsets.size :])
 
     def join(self, outputs: np.ndarray, error: np.ndarray, memberships: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Return what the head reads, which starts with the joined scores, and the covariance of its error."""
         n_local, n_scores = self.offsets.size, self.offsets.shape[1]
-        local = outputs[:, :n_local].reshape(-1, *self.offsets.shape) + self.offsets.astype(np.float32)
-        inputs = np.hstack([np.einsum("ip,ipk->ik", memberships, local), outputs[:, n_local:]])[:, : self.head.n_scores]
+        scores = np.einsum("ip,ipk->ik", memberships, outputs[:, :n_local].reshape(-1, *self.offsets.shape))
+        scores += memberships @ self.offsets.astype(np.float32)
+        inputs = np.hstack([scores, outputs[:, n_local : n_local + self.head.n_scores]])[:, : self.head.n_scores]
         joined = np.zeros((self.head.n_scores,) * 2)
         for patch, share in enumerate(memberships.mean(axis=0)):
             own = np.r_[patch * n_scores + np.arange(n_scores), np.arange(n_local, len(error))][: len(joined)]

@@ -31,7 +31,7 @@ def correlations(local: Local, embedding: np.ndarray) -> np.ndarray:
 def frequencies(local: Local, n_subsamples: int, rng: np.random.Generator) -> np.ndarray:
     """Return patches x features: the share of halves on which each is selected."""
     shares = []
-    for tuned in (patch.tuned for patch in local.patches):
+    for tuned in (patch.tune() for patch in local.patches):
         parts = tuned.budget.parts
         sizes = np.bincount(parts[tuned.features], tuned.weights[0].any(axis=1), len(tuned.budget.limits)).astype(int)
         shares.append(

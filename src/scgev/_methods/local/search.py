@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -11,6 +12,7 @@ from ..directions.tuning import Tuned, Tuning
 from .patches import MIN_CELLS
 
 _LEAST_MEMBERSHIP = 0.05
+_MAX_CELLS, _MAX_LOADED_ENTRIES = 25_000, 2**23  # of one patch; more cells barely change a few hundred weights
 _LEAST_GAIN = 0.03  # of the error: less does not repay reading twice as many genes
 
 
@@ -21,14 +23,17 @@ class Patch:
     features: np.ndarray
     weights: np.ndarray
     offsets: np.ndarray
-    tuned: Tuned
+    cv: dict[str, Any]
+    #: Fits it again, for resampling. The moments of every patch that is tried would fill the memory.
+    tune: Callable[[], Tuned]
 
     @staticmethod
-    def of(tuned: Tuned) -> Patch:
+    def of(tune: Callable[[], Tuned]) -> Patch:
         """Take the chosen weights, with the intercepts that go with them."""
+        tuned = tune()
         pairs = zip(tuned.splits, tuned.weights, strict=True)
         offsets = [split.score_slopes[0] - split.feature_slopes[tuned.features, 0] @ own for split, own in pairs]
-        return Patch(tuned.features, tuned.weights, np.array(offsets), tuned)
+        return Patch(tuned.features, tuned.weights, np.array(offsets), tuned.selection.record(tuned.choice), tune)
 
     def halfway_to(self, other: Patch) -> Patch:
         """Average with another fit."""
@@ -36,7 +41,7 @@ class Patch:
         weights = np.zeros((len(self.weights), len(features), self.weights.shape[2]))
         for own in (self, other):
             weights[:, np.searchsorted(features, own.features)] += own.weights / 2
-        return Patch(features, weights, (self.offsets + other.offsets) / 2, self.tuned)
+        return replace(self, features=features, weights=weights, offsets=(self.offsets + other.offsets) / 2)
 
 
 @dataclass(frozen=True)
@@ -56,7 +61,7 @@ class LocalSearch:
         self, whole: Tuning, covers: Iterable[tuple[Discriminant | None, np.ndarray]], *, may_be_one: bool
     ) -> None:
         self.whole, self._covers, self._may_be_one = whole, covers, may_be_one
-        self._global = Patch.of(whole)
+        self._global = Patch.of(lambda: whole)
         self._global_scores = self._scores(self._global)
 
     def families(self, best: Callable[[], Patchwork]) -> Iterator[Family[Patchwork]]:
@@ -78,10 +83,21 @@ class LocalSearch:
 
     def _fit(self, membership: np.ndarray) -> Patch:
         whole, rows = self.whole, np.flatnonzero(membership >= _LEAST_MEMBERSHIP)
+        if is_sampled := len(rows) > _MAX_CELLS:
+            order = whole.coded.design.order
+            rows = np.sort(order[membership[order] >= _LEAST_MEMBERSHIP][:_MAX_CELLS])
         present, folds = np.unique(whole.moments.folds[rows], return_inverse=True)
         if len(present) < 2 or len(rows) < MIN_CELLS:  # nothing could be held out
             return self._global
-        patch = Patch.of(Tuned(whole.coded.around(rows, membership[rows]), whole.settings, whole.budget, folds))
+        weights = membership[rows]
+
+        def tune() -> Tuned:
+            coded = whole.coded.around(rows, weights)
+            if is_sampled and whole.coded.X.profile().row_nonzeros[rows].sum() <= _MAX_LOADED_ENTRIES:
+                coded.X = coded.X.loaded()  # one pass over a file, in place of eight
+            return Tuned(coded, whole.settings, whole.budget, folds)
+
+        patch = Patch.of(tune)
         # A fold without cells here is held out from the fit to all of them.
         splits = np.zeros(len(whole.splits), int)
         splits[present + 1] = np.arange(len(present)) + 1
