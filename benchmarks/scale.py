@@ -72,7 +72,6 @@ def open_from_disk(path):
 def run(path, names):
     data = open_from_disk(path)
     runs = {name: measure(lambda name=name: CALLS[name](data)) for name in names}
-    print(path.name, {name: round(own.seconds, 1) for name, own in runs.items()}, file=sys.stderr)
     return [{"file": path.name, "call": name, "seconds": r.seconds, "peak GB": r.peak_gb} for name, r in runs.items()]
 
 
