@@ -151,6 +151,7 @@ def fit_model(
     embedding = Embedding(_array(unrotated @ axes), _array(uncorrected), _array(corrected))
     if targets.design is None:
         return embedding, state, None
+    del examples, unrotated  # the peak of memory comes next
     last, known, unknown = _array(layers[-1]), np.flatnonzero(labels >= 0), np.flatnonzero(labels < 0)
     annotator, held_out, evidence = assess(targets.design, last[known], embedding.corrected[known], rng)
     by_code, parts = _by_code(probabilities, state), [Prediction.of(held_out)]
