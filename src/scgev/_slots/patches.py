@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from .._methods.local.model import through_gate
 from .._validate.predictors import Discriminant
 from .columns import Data, has_column, read_column, read_embedding
 from .groups import read_groups, refuse_identifier
@@ -59,7 +60,7 @@ class PatchReader:
             return np.where(labels[:, None] >= 0, np.eye(ours.shape[1], dtype=np.float32)[labels], ours)
         if self.space is not None and gates and self.space.shape[1] == len(gates[0].slopes):
             known = np.isfinite(self.space[cells]).all(axis=1, keepdims=True)
-            theirs = np.where(known, gates[0].probabilities(np.nan_to_num(self.space[cells])), ours).astype(np.float32)
+            theirs = np.where(known, through_gate(gates[0], np.nan_to_num(self.space[cells])), ours)
             # A query's own principal components have the same name, and other axes.
             if self.source is None or np.mean(theirs.argmax(axis=1) == ours.argmax(axis=1)) >= _MOSTLY * agreement:
                 return theirs

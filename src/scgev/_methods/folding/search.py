@@ -69,10 +69,8 @@ class Search:
 
     def _trial(self, setting: Setting) -> Trial:
         if setting not in self.trials:
-            fits, predicted = (
-                list(self._map(lambda split: split.fit(setting), self.splits)),
-                np.empty_like(self.observed),
-            )
+            fits = list(self._map(lambda split: split.fit(setting), self.splits))
+            predicted = np.empty_like(self.observed)
             for split, fit in zip(self.splits, fits, strict=True):
                 scores, train = fit.scores(split.data.X), split.train
                 rng = np.random.default_rng(self._seed)

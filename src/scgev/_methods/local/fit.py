@@ -120,12 +120,8 @@ def _covers(
     if (labels := patching.labels) is not None:
         known = labels >= 0
         gate = _discriminant(components[known], labels[known], labels.max() + 1)
-        yield (
-            None,
-            np.where(known[:, None], np.eye(labels.max() + 1)[labels], gate.probabilities(components)).astype(
-                np.float32
-            ),
-        )
+        given = np.eye(labels.max() + 1, dtype=np.float32)[labels]
+        yield None, np.where(known[:, None], given, through_gate(gate, components))
     elif patching.n_patches != 1:
         points = components if patching.space is None else patching.space
         for gate in Cover(points, order).gates(patching.n_patches):

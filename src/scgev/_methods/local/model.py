@@ -43,7 +43,7 @@ class LocalFit(Record):
         n_local, n_scores = self.offsets.size, self.offsets.shape[1]
         scores = np.einsum("ip,ipk->ik", memberships, outputs[:, :n_local].reshape(-1, *self.offsets.shape))
         scores += memberships @ self.offsets.astype(np.float32)
-        inputs = np.hstack([scores, outputs[:, n_local : n_local + self.head.n_scores]])[:, : self.head.n_scores]
+        inputs = scores if self.head.smoother is None else np.hstack([scores, outputs[:, n_local:]])
         joined = np.zeros((self.head.n_scores,) * 2)
         for patch, share in enumerate(memberships.mean(axis=0)):
             own = np.r_[patch * n_scores + np.arange(n_scores), np.arange(n_local, len(error))][: len(joined)]
